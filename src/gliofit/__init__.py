@@ -1,0 +1,43 @@
+"""How fast tumour cells move and divide, from one picture. Each command is a function of the same name."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from gliofit.errors import GliofitError, StoppedError
+
+if TYPE_CHECKING:
+    from gliofit.stages.bank_build import bank_build
+    from gliofit.stages.bank_estimate import bank_estimate
+    from gliofit.stages.bank_info import bank_info
+    from gliofit.stages.bank_merge import bank_merge
+    from gliofit.stages.bank_replay import bank_replay
+    from gliofit.stages.bank_verify import bank_verify
+    from gliofit.stages.demo import demo
+    from gliofit.stages.infer import infer
+    from gliofit.stages.init import init
+    from gliofit.stages.simulate import simulate
+    from gliofit.stages.summarize import summarize
+
+__all__ = [
+    "GliofitError",
+    "StoppedError",
+    "bank_build",
+    "bank_estimate",
+    "bank_info",
+    "bank_merge",
+    "bank_replay",
+    "bank_verify",
+    "demo",
+    "infer",
+    "init",
+    "simulate",
+    "summarize",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Import a stage when it is first used: together they take seconds."""
+        if name not in __all__:
+            raise AttributeError(f"module 'gliofit' has no attribute {name!r}")
+        return getattr(import_module(f"gliofit.stages.{name}"), name)

@@ -1,0 +1,3 @@
+from gliofit.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Banks of simulations: their configs, priors, storage and building. No model is known here by name."""

@@ -1,0 +1,65 @@
+"""Draws from a config's priors. Draw i depends on the seed, the stream and i alone."""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gliofit.bank.config import Config, number_type
+from gliofit.errors import GliofitError
+from gliofit.models.base import AnyModel, Floats
+
+_WORDS_PER_COUNT = 4  # what Philox gives for each value of its counter
+_MOST_ATTEMPTS = 10_000
+
+
+class Stream(IntEnum):
+    """Independent sequences of draws, so that a simulated test well is never a row of the bank."""
+
+    BANK = 0
+    SIMULATE = 1
+
+
+class Prior:
+    """Uniform on a box, less whatever the model's joint constraints cut away."""
+
+    def __init__(self, config: Config, model: AnyModel) -> None:
+        self.names = tuple(config.priors)
+        self.low, self.high = np.array(list(config.priors.values())).reshape(-1, 2).T
+        self.whole_names = [name for name in self.names if number_type(model.settings_type, name) is int]
+        self.is_whole = np.isin(self.names, self.whole_names)
+        self._config, self._model = config, model
+
+    def draw(
+        self, draws: range, stream: Stream = Stream.BANK
+    ) -> tuple[NDArray[np.float64], NDArray[np.uint64]]:
+        """A row of parameters and a seed for each draw."""
+        parameters = np.empty((len(draws), len(self.names)))
+        seeds, wanted = self._words(draws, stream, 0)[:, 0], np.ones(len(draws), bool)
+        for attempt in range(_MOST_ATTEMPTS):
+            uniform = (self._words(draws, stream, attempt)[wanted, 1:] >> 11) * 2.0**-53
+            values = self.low + uniform * (self.high + self.is_whole - self.low)
+            parameters[wanted] = np.where(self.is_whole, np.floor(values), values)
+            wanted = ~self.contains(parameters)
+            if not wanted.any():
+                return parameters, seeds
+        raise GliofitError("The model's joint constraints leave next to nothing of the priors.")
+
+    def contains(self, parameters: Floats) -> NDArray[np.bool_]:
+        in_box = np.all((self.low <= parameters) & (parameters <= self.high), axis=-1)
+        return in_box & self._model.allows(self.values(parameters))
+
+    def values(self, parameters: Floats) -> dict[str, Floats]:
+        """Every numeric setting by name, with an entry for each row of `parameters`."""
+        fixed = {
+            name: np.broadcast_to(np.float64(value), parameters.shape[:-1])
+            for name, value in self._config.settings.items()
+            if isinstance(value, int | float)
+        }
+        return fixed | dict(zip(self.names, np.moveaxis(parameters, -1, 0), strict=True))
+
+    def _words(self, draws: range, stream: Stream, attempt: int) -> NDArray[np.uint64]:
+        counts = len(self.names) // _WORDS_PER_COUNT + 1
+        key = np.array([self._config.seed, stream], np.uint64)
+        generator = np.random.Philox(key=key, counter=[draws.start * counts, 0, attempt, 0])
+        return generator.random_raw((len(draws), counts * _WORDS_PER_COUNT))[:, : len(self.names) + 1]

@@ -1,0 +1,101 @@
+"""From draws to a bank's rows."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gliofit.bank.config import Config
+from gliofit.bank.layout import OK, Header, Rows, checksums
+from gliofit.bank.prior import Prior
+from gliofit.bank.store import HOW_TO_REPAIR, Bank
+from gliofit.errors import GliofitError
+from gliofit.models.base import EarlyStopError, Settings
+
+
+class Simulator:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.model = config.make_model()
+        self.prior = Prior(config, self.model)
+
+    def header(self, draws: range) -> Header:
+        return Header(
+            config=self.config.model_dump(mode="json"),
+            model_version=self.model.version,
+            first_draw=draws.start,
+            rows=len(draws),
+            summary_names=list(self.model.summary_names),
+            status_names=["pending", "ok", *self.model.stop_reasons],
+            arrays={
+                name: (np.dtype(kind).str, list(shape)) for name, (kind, shape) in self.model.arrays.items()
+            },
+        )
+
+    def rows(self, draws: range) -> Rows:
+        rows = self.rows_at(draws, *self.prior.draw(draws))
+        rows["checksum"] = checksums(rows, draws)
+        return rows
+
+    def replay(self, bank: Bank, draws: Iterable[int]) -> None:
+        """Check that simulating these draws again gives the bank's rows."""
+        bank.refuse_mismatch(self.config, self.model.version, "it can't be replayed")
+        held = bank.header.draws
+        for draw in draws:
+            if draw not in held:
+                raise GliofitError(
+                    f"{bank.path}: it has draws {held.start:,} to {held.stop - 1:,}, not {draw:,}."
+                )
+            stored, sound = bank.read(range(draw, draw + 1))
+            if not sound.all():
+                raise GliofitError(f"{bank.path}: draw {draw:,} is unfinished or damaged. {HOW_TO_REPAIR}")
+            if self.rows(range(draw, draw + 1))["checksum"] != stored["checksum"]:
+                raise GliofitError(f"{bank.path}: draw {draw:,} comes out differently when it is run here.")
+
+    def rows_at(self, draws: range, parameters: NDArray[np.float64], seeds: NDArray[np.uint64]) -> Rows:
+        """Simulate and summarise. A draw that stops early keeps its row, with NaN summaries."""
+        model, rows = self.model, self.header(draws).blank_rows(len(draws))
+        rows["parameters"][:] = parameters
+        summaries, status = rows["summaries"], rows["status"]
+        row = 0
+        try:
+            for row, sample in enumerate(self.samples(draws, parameters, seeds)):
+                if isinstance(sample, EarlyStopError):
+                    status[row] = OK + 1 + model.stop_reasons.index(sample.args[0])
+                    continue
+                status[row] = OK
+                summaries[row] = model.summarize(sample)
+                for name, array in model.arrays_of(sample).items():
+                    rows[name][row] = array
+        except GliofitError:
+            raise
+        except Exception as error:
+            raise self._failure(draws[row], parameters[row], error) from error
+        return rows
+
+    def samples(
+        self, draws: range, parameters: NDArray[np.float64], seeds: NDArray[np.uint64]
+    ) -> Iterator[Any]:
+        """Each draw's sample, or the EarlyStopError that ended it."""
+        for row, (values, seed) in enumerate(zip(parameters.tolist(), seeds.tolist(), strict=True)):
+            try:
+                yield self.model.simulate(self._settings(values), seed)
+            except EarlyStopError as stop:
+                yield stop
+            except Exception as error:
+                raise self._failure(draws[row], parameters[row], error) from error
+
+    def _settings(self, values: list[float]) -> Settings:
+        drawn: dict[str, float] = dict(zip(self.prior.names, values, strict=True))
+        for name in self.prior.whole_names:
+            drawn[name] = int(drawn[name])
+        return self.model.settings.model_copy(update=drawn)
+
+    def _failure(self, draw: int, parameters: NDArray[np.float64], error: Exception) -> GliofitError:
+        values = ", ".join(
+            f"{name}={value:g}" for name, value in zip(self.prior.names, parameters, strict=True)
+        )
+        return GliofitError(
+            f"The model {self.config.model} failed on draw {draw} ({values}): {type(error).__name__}: {error}."
+        )

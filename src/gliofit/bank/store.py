@@ -1,0 +1,243 @@
+"""Reading and creating bank files."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from gliofit.bank.config import Config, parse_config
+from gliofit.bank.layout import FORMAT, FORMAT_VERSION, OK, PENDING, Header, Rows, checksums
+from gliofit.bank.writers import file_writer
+from gliofit.errors import GliofitError
+from gliofit.outputs import whole_file
+
+HOW_TO_REPAIR = "Run its `gliofit bank build` again to repair it."
+_NAMED = {"summaries": "summary_names", "status": "status_names"}
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The state of every row of a bank."""
+
+    statuses: dict[str, int]  # of the sound rows; `pending` has the rest
+    damaged: int  # rows that have a status but not their checksum
+    to_do: list[range]  # the pending and the damaged draws
+    fingerprint: str  # SHA-256 of the checksums: equal for equal banks
+
+    @property
+    def completed(self) -> int:
+        return sum(self.statuses.values()) - self.statuses["pending"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The draws that inference may use."""
+
+    draws: NDArray[np.int64]
+    parameters: NDArray[np.float64]
+    summaries: NDArray[np.float32]
+    tried: int  # these and the ones that stopped early
+    unusable: int  # finished, but with a summary that is not finite
+    fingerprint: str
+
+
+class Bank:
+    """A bank file, open for reading. Every row that it hands out has been checked."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._reading():
+            # HDF5's own locks fail on some cluster file systems, and would shut out a look at a running build.
+            self._file = h5py.File(path, "r", locking=False)
+            try:
+                self.header = self._read_header()
+            except BaseException:
+                self._file.close()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    @cached_property
+    def config(self) -> Config:
+        return parse_config(self.header.config, self.path)
+
+    def refuse_mismatch(self, config: Config, model_version: int, consequence: str) -> None:
+        """Rows of one bank must all come from one config and one version of the model."""
+        differences = self.config.differences(config)
+        if self.header.model_version != model_version:
+            differences.append(f"the model's version is {self.header.model_version}, not {model_version}")
+        if differences:
+            raise GliofitError(f"{self.path}: {consequence}, because in it {'; '.join(differences)}.")
+
+    def offsets(self) -> dict[str, int]:
+        """Where each dataset starts in the file. Tools such as h5repack move them."""
+        offsets = {
+            name: self._file[name].id.get_offset() for name in self.header.datasets if self._file[name].size
+        }
+        if None in offsets.values():
+            raise GliofitError(
+                f"{self.path}: it was repacked, and can't be written in place; "
+                "`gliofit bank merge` on it alone makes a copy that can."
+            )
+        return offsets
+
+    def read(self, draws: range) -> tuple[Rows, NDArray[np.bool_]]:
+        """Rows, and which of them are finished and match their checksums."""
+        span = slice(draws.start - self.header.first_draw, draws.stop - self.header.first_draw)
+        with self._reading():
+            status = self._file["status"][span]  # first: a running build writes it last
+            if not status.any():
+                return self.header.blank_rows(len(draws)), np.zeros(len(draws), bool)
+            rows = {
+                name: status if name == "status" else self._file[name][span] for name in self.header.datasets
+            }
+        return rows, (status != PENDING) & (rows["checksum"] == checksums(rows, draws))
+
+    def read_sound(self, draws: range) -> Rows:
+        """Rows, with any that are torn or damaged made pending again."""
+        rows, sound = self.read(draws)
+        for name, blank in self.header.blank_rows(1).items():
+            rows[name][~sound] = blank
+        return rows
+
+    def survey(self) -> Survey:
+        counts, damaged, digest = np.zeros(256, int), 0, hashlib.sha256()
+        to_do: list[range] = []
+        for draws in self.header.chunks():
+            rows, sound = self.read(draws)
+            counts += np.bincount(rows["status"] * sound, minlength=256)
+            damaged += np.count_nonzero(rows["status"][~sound])
+            digest.update(rows["checksum"][sound].tobytes())
+            edges = draws.start + np.flatnonzero(np.diff(~sound, prepend=False, append=False))
+            for start, stop in edges.reshape(-1, 2).tolist():
+                to_do.append(range(to_do.pop().start if to_do and to_do[-1].stop == start else start, stop))
+        statuses = dict(zip(self.header.status_names, counts.tolist(), strict=False))
+        return Survey(statuses, int(damaged), to_do, digest.hexdigest())
+
+    def table(
+        self, names: Sequence[str], transform: Callable[[NDArray[np.float32]], Any] | None = None
+    ) -> Table:
+        """The finished draws before the first pending one, with the named summaries.
+
+        Later draws are left out: whether they are there yet depends on how long they took, and so on
+        their parameters. `transform` is applied piece by piece, so a large bank need not fit in memory.
+        """
+        columns = [self.header.summary_names.index(name) for name in names]
+        transform = transform or (lambda summaries: summaries)
+        width = transform(np.zeros((0, len(names)), np.float32)).shape[1]
+        # Pages that are never touched cost no memory.
+        numbers = np.empty(self.header.rows, np.int64)
+        parameters = np.empty((self.header.rows, len(self.header.parameter_names)))
+        summaries = np.empty((self.header.rows, width), np.float32)
+        kept, tried, unusable, digest = 0, 0, 0, hashlib.sha256()
+        for draws, rows in self._unbroken_start():
+            values = rows["summaries"][:, columns]
+            finished, finite = rows["status"] == OK, np.isfinite(values).all(axis=1)
+            usable = np.flatnonzero(finished & finite)
+            space = slice(kept, kept := kept + len(usable))
+            numbers[space] = draws.start + usable
+            parameters[space], summaries[space] = rows["parameters"][usable], transform(values[usable])
+            tried += len(draws)
+            unusable += int(np.count_nonzero(finished & ~finite))
+            digest.update(rows["checksum"].tobytes())
+        return Table(numbers[:kept], parameters[:kept], summaries[:kept], tried, unusable, digest.hexdigest())
+
+    def _unbroken_start(self) -> Iterator[tuple[range, Rows]]:
+        for draws in self.header.chunks():
+            rows, sound = self.read(draws)
+            end = len(draws) if sound.all() else int(sound.argmin())
+            if end < len(draws) and rows["status"][end] != PENDING:
+                raise GliofitError(f"{self.path}: draw {draws[end]:,} is damaged. {HOW_TO_REPAIR}")
+            yield draws[:end], {name: values[:end] for name, values in rows.items()}
+            if end < len(draws):
+                return
+
+    def _read_header(self) -> Header:
+        attributes = self._file.attrs
+        if attributes.get("format") != FORMAT:
+            raise GliofitError(f"{self.path}: it is not a gliofit bank.")
+        if (version := attributes["format_version"]) != FORMAT_VERSION:
+            raise GliofitError(f"{self.path}: its format version is {version}; a newer gliofit can read it.")
+        header = Header(
+            model_version=int(attributes["model_version"]),
+            first_draw=int(attributes["first_draw"]),
+            rows=len(self._file["status"]),
+            **{key: json.loads(attributes[key]) for key in ("config", "arrays")},
+            **{key: list(self._file[dataset].attrs["names"]) for dataset, key in _NAMED.items()},
+            history=json.loads(self._file["provenance"][()]),
+        )
+        shapes = {name: (self._file[name].dtype, self._file[name].shape) for name in header.datasets}
+        expected = {name: (kind, (header.rows, *shape)) for name, (kind, shape) in header.datasets.items()}
+        if attributes["header_sha256"] != _digest(header) or shapes != expected:
+            raise ValueError("its description doesn't match its checksum")
+        return header
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+            raise GliofitError(f"{self.path}: {os.strerror(error.errno or 0)}.") from error
+        except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+            cause = str(error).splitlines()[0]
+            raise GliofitError(f"{self.path}: it is cut short, damaged or not a bank ({cause}).") from error
+
+
+def create(path: Path, header: Header, rows_of: Callable[[range], Rows]) -> None:
+    """Put a new bank at `path`, whole or not at all. The caller holds its lock.
+
+    Every row is written, even if pending, so that a full disk shows now and not hours into the run.
+    """
+    draft = path.with_name(f".{path.name}.draft")  # fixed, so that a killed attempt leaves no litter for long
+    with whole_file(path, draft):
+        draft.unlink(missing_ok=True)
+        needed, free = header.rows * header.row_bytes + (1 << 16), shutil.disk_usage(path.parent).free
+        if needed > free:
+            raise GliofitError(
+                f"{path}: the bank needs {needed / 1e6:,.1f} MB, but the disk has {free / 1e6:,.1f} MB free."
+            )
+        with h5py.File(draft, "w", locking=False) as file:
+            _describe(file, header)
+        with Bank(draft) as bank:
+            offsets = bank.offsets()
+        with file_writer(draft, header.first_draw, offsets) as write:
+            for draws in header.chunks():
+                write(draws, rows_of(draws))
+
+
+def _describe(file: h5py.File, header: Header) -> None:
+    """All the metadata that the file will ever have, so that no later kill can leave it unreadable."""
+    for name, (kind, shape) in header.datasets.items():
+        placed = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        placed.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        file.create_dataset(name, (header.rows, *shape), kind, dcpl=placed, fill_time="never")
+    for dataset, key in {"parameters": "parameter_names", **_NAMED}.items():
+        file[dataset].attrs["names"] = np.array(getattr(header, key), h5py.string_dtype())
+    file["provenance"] = json.dumps(header.history)
+    file.attrs.update(
+        format=FORMAT,
+        format_version=FORMAT_VERSION,
+        model_version=header.model_version,
+        first_draw=header.first_draw,
+        config=json.dumps(header.config),
+        arrays=json.dumps(header.arrays),
+        header_sha256=_digest(header),
+    )
+
+
+def _digest(header: Header) -> str:
+    return hashlib.sha256(json.dumps(list(asdict(header).values())).encode()).hexdigest()

@@ -1,0 +1,116 @@
+"""The commands that differ from their stage: they print its result, or take an option in another form."""
+
+import json as json_module
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import gliofit
+from gliofit.errors import GliofitError
+from gliofit.parallel.world import is_lead
+
+
+def demo(*, out: Path, draws: int = 10_000, workers: int | None = None, overwrite: bool = False) -> None:
+    """Build a small bank and fit generated wells against it.
+
+    Args:
+        out: The folder for the bank, the wells and the report.
+        draws: The size of the bank.
+        workers: The number of cores to use; all by default.
+        overwrite: Replace the results of an earlier demo.
+    """
+    table = gliofit.demo(out=out, draws=draws, workers=workers, overwrite=overwrite)
+    _say(f"\n{'':8}{'diffusion (um2/h)':^38}{'doubling time (h)':^32}")
+    _say(
+        f"{'well':8}{'truth':>9}{'estimate':>10}{'90 % interval':>19}{'truth':>9}{'estimate':>10}{'90 % interval':>15}"
+    )
+    for well in table.to_dict("records"):
+        line = f"{well['sample']:8}"
+        for name, width in [("diffusion_um2_per_h", 19), ("doubling_time_h", 15)]:
+            interval = f"{well[name + '_q05']:,.0f} to {well[name + '_q95']:,.0f}"
+            line += f"{well['true_' + name]:9,.0f}{well[name]:10,.0f}{interval:>{width}}"
+        _say(line)
+    _say(f"\nOpen {out / 'fit' / 'report.html'}")
+
+
+def simulate(
+    config: Path,
+    /,
+    *,
+    out: Path,
+    set: Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False)] = None,
+    runs: int = 1,
+    seed: int | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Simulate samples and write their cells.
+
+    Args:
+        config: A YAML config.
+        out: The table of cells to write.
+        set: NAME=VALUE for any setting or parameter. Parameters left out are drawn from their priors.
+        runs: The number of samples.
+        seed: Replaces the config's.
+        workers: The number of cores to use; all for a large job by default.
+        overwrite: Replace the table if it exists.
+    """
+    from gliofit.bank.config import load_yaml
+
+    values = {}
+    for assignment in set or []:
+        name, equals, value = assignment.partition("=")
+        if not equals or name in values:
+            raise GliofitError(f"--set takes NAME=VALUE, each name once, not {assignment!r}.")
+        values[name] = load_yaml(value, f"--set {name}")
+    gliofit.simulate(config, out=out, set=values, runs=runs, seed=seed, workers=workers, overwrite=overwrite)
+
+
+def bank_info(bank: Path, /, *, json: bool = False) -> None:
+    """Describe a bank.
+
+    Args:
+        bank: The bank file.
+        json: Print everything, as JSON.
+    """
+    info = gliofit.bank_info(bank)
+    if json:
+        _say(json_module.dumps(info, indent=2))
+        return
+    statuses = ", ".join(f"{count:,} {name}" for name, count in info["statuses"].items() if count)
+    _say(f"{bank}: {info['completed']:,} of {info['draws']:,} draws ({statuses})")
+    if info["damaged"]:
+        _say(f"  {info['damaged']:,} of the pending draws are damaged")
+    if info["draws"] != info["config"]["draws"]:
+        _say(f"  a shard of {info['config']['draws']:,} draws, from draw {info['first_draw']:,}")
+    _say(
+        f"  model {info['config']['model']} (version {info['model_version']}), seed {info['config']['seed']}"
+    )
+    _say(f"  {len(info['summaries'])} summaries, {info['bytes'] / 1e6:,.1f} MB")
+    for section in ("priors", "settings"):
+        _say(f"{section}:")
+        for name, value in info["config"][section].items():
+            _say(f"  {name}: {json_module.dumps(value)}")
+
+
+def bank_estimate(config: Path, /, *, draws: int | None = None, seconds: float = 10) -> None:
+    """Estimate a bank's core-hours and disk space from a short pilot run on one core.
+
+    Args:
+        config: A YAML config.
+        draws: Replaces the config's.
+        seconds: How long the pilot runs.
+    """
+    cost = gliofit.bank_estimate(config, draws=draws, seconds=seconds)
+    _say(
+        f"{cost['draws']:,} draws take {cost['core_hours']:,.3g} ± {cost['core_hours_se']:,.2g} core-hours",
+        end=" ",
+    )
+    _say(f"on cores like this one, and {cost['bytes'] / 1e6:,.1f} MB.")
+    _say(f"The pilot ran {cost['pilot_draws']:,} draws; {cost['stopped_share']:.0%} of them stopped early.")
+
+
+def _say(text: str, end: str = "\n") -> None:
+    if is_lead():
+        print(text, end=end)

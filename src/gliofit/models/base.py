@@ -1,0 +1,122 @@
+"""What the bank and the inference know of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from pydantic import BaseModel, ConfigDict
+
+from gliofit.errors import GliofitError
+
+Floats = NDArray[np.floating[Any]]
+Flags = Mapping[str, NDArray[np.bool_]]
+
+
+class Settings(BaseModel):
+    """A model's settings. A config may put a prior on any that is a number."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class EarlyStopError(Exception):
+    """Raised by `simulate` with one of the model's `stop_reasons`. The draw is stored, but never accepted."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A parameter in everyday units. `convert` is monotonic."""
+
+    parameter: str
+    convert: Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Summaries that the report draws as a line."""
+
+    names: tuple[str, ...]
+    x: Floats
+    x_label: str
+    y_label: str
+
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+SampleT = TypeVar("SampleT")
+
+
+class Model(ABC, Generic[SettingsT, SampleT]):
+    """Give `settings_type`, `summary_names`, `simulate` and `summarize`. The rest is optional."""
+
+    settings_type: type[SettingsT]
+    summary_names: tuple[str, ...]
+
+    version: ClassVar[int] = 1
+    """Raise it when a seed's outcome changes: a bank of another version is then not resumed or replayed."""
+    stop_reasons: ClassVar[tuple[str, ...]] = ()
+    experiment_settings: ClassVar[tuple[str, ...]] = ()
+    """Those that describe the experiment. Data known to have other values than the bank's are refused."""
+    summary_settings: ClassVar[tuple[str, ...]] = ()
+    """Those that define the summaries, likewise."""
+    labels: ClassVar[Mapping[str, str]] = {}
+    """Axis labels, by parameter."""
+    units: ClassVar[Mapping[str, Unit]] = {}
+    """Further columns of the estimates, by name."""
+    flag_meanings: ClassVar[Mapping[str, str]] = {}
+    unmeasured: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """By parameter, the flags under which its estimate doesn't count as a measurement."""
+    arrays: Mapping[str, tuple[DTypeLike, tuple[int, ...]]] = {}
+    """The type and shape of each further array that the bank keeps per draw; see `arrays_of`."""
+    least_summary: ClassVar[float] = -np.inf
+    """A table of summaries with a value below this is refused."""
+    curve: Curve | None = None
+
+    def __init__(self, settings: SettingsT) -> None:
+        """`settings` has the config's fixed values, and the middle of each prior."""
+        self.settings = settings
+
+    @abstractmethod
+    def simulate(self, settings: SettingsT, seed: int) -> SampleT:
+        """One sample, which depends on the arguments alone."""
+
+    @abstractmethod
+    def summarize(self, sample: SampleT) -> ArrayLike:
+        """A value for each of `summary_names`, of a simulated or an observed sample alike."""
+
+    def allows(self, values: Mapping[str, Floats]) -> NDArray[np.bool_] | bool:
+        """Joint constraints on the priors, which must leave a convex region. `values` has arrays by name."""
+        return True
+
+    def arrays_of(self, sample: SampleT) -> Mapping[str, ArrayLike]:
+        return {}
+
+    def check_observed(self, sample: object) -> list[str]:
+        """Raise GliofitError for an observed sample that these settings can't describe; return its flags."""
+        raise GliofitError("this model is fitted to tables of its summaries only")
+
+    @property
+    def distance_names(self) -> tuple[str, ...]:
+        """The summaries that plain rejection compares."""
+        return self.summary_names
+
+    def distance_scales(self, observed: Floats) -> Floats | None:
+        """The factor on each difference from each row of `observed`. None means 1 / the bank's spread."""
+        return None
+
+    def flags(self, values: Mapping[str, Floats]) -> Flags:
+        """Which samples get which flag, given their estimates and the fixed settings by name."""
+        return {}
+
+
+AnyModel = Model[Any, Any]
+
+
+def find_model(name: str) -> type[AnyModel]:
+    """Look a model up among the installed packages' `gliofit.models` entry points."""
+    installed = entry_points(group="gliofit.models")
+    if name not in installed.names:
+        raise GliofitError(f"no model {name!r} is installed; there is {', '.join(sorted(installed.names))}")
+    return installed[name].load()

@@ -1,0 +1,108 @@
+"""Outputs that appear whole or not at all, overwrite nothing unasked, and say where they came from."""
+
+import hashlib
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+from gliofit.errors import GliofitError, explained
+
+Record = dict[str, Any]
+
+
+def provenance(stage: str, options: Mapping[str, object], inputs: Iterable[Path] = ()) -> Record:
+    """What made an output. `inputs` get their SHA-256."""
+    return {
+        "gliofit": version("gliofit"),
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "command": shlex.join(sys.argv),
+        "stage": stage,
+        "options": json.loads(json.dumps(options, default=str)),
+        "inputs": {str(path): _sha256(path) for path in inputs},
+    }
+
+
+def record_beside(table: Path) -> Path:
+    """Where a single table keeps its provenance."""
+    return table.with_name(table.name + ".json")
+
+
+def write_record(record: Record, path: Path) -> None:
+    path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+
+
+def check_free(path: Path, overwrite: bool, *, folder: bool = False) -> None:
+    """Refuse, before any long work, an output that could not be written."""
+    with explained(path):
+        if path.exists() and path.is_dir() != folder:
+            raise GliofitError(f"{path}: it is a {'file' if folder else 'folder'}; choose another name.")
+        if path.exists() and not overwrite and (not folder or any(path.iterdir())):
+            raise GliofitError(f"{path}: it already exists; choose another name, or add --overwrite.")
+        home = path if folder and path.exists() else next(up for up in path.absolute().parents if up.exists())
+    if not (home.is_dir() and os.access(home, os.W_OK | os.X_OK)):
+        raise GliofitError(f"{path}: it can't be written, as {home} is not a writable folder.")
+
+
+@contextmanager
+def whole_file(path: Path, draft: Path | None = None) -> Iterator[Path]:
+    """Write to the yielded path. It takes the place of `path` once it is complete and on disk."""
+    draft = draft or _draft_name(path)
+    with explained(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            sync(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_table(path: Path, record: Record) -> Iterator[Path]:
+    """A whole file, with its record beside it."""
+    with whole_file(path) as table, whole_file(record_beside(path)) as beside:
+        yield table
+        write_record(record, beside)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """Fill the yielded folder. An existing `path` keeps the files that get no new version."""
+    with explained(path):
+        existed = path.exists()
+        draft = _draft_name(path / "new" if existed else path)
+        draft.mkdir(parents=True)
+        try:
+            yield draft
+            if not existed:
+                draft.rename(path)
+                return
+            for file in [entry for entry in draft.rglob("*") if entry.is_file()]:
+                target = path / file.relative_to(draft)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                file.replace(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def _draft_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{token_hex(4)}.draft")
+
+
+def _sha256(path: Path) -> str:
+    with explained(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

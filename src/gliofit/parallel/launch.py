@@ -1,0 +1,138 @@
+"""Run a job on the ranks that were given, or else on ranks started here, one for each core.
+
+Ranks started here run `python -m gliofit.parallel`. Its rank 0 reads the job from standard input, stops
+when that closes (so also when this process dies), and answers in marked lines of JSON.
+"""
+
+import json
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from gliofit.errors import GliofitError, StoppedError
+from gliofit.parallel.farm import MOST_RANKS_WITH_WORKING_MASTER
+from gliofit.parallel.stopping import StopRequest, on_signals
+from gliofit.parallel.world import HOW_TO_GET_MPI, World, given_world
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+Job = Callable[[World, StopRequest, dict[str, Any]], Any]
+"""A module-level function that every rank runs. Its request and its result are JSON values."""
+
+MARK = "\x1egliofit "
+MOST_WORKERS = 4096
+log = logging.getLogger("gliofit")
+
+
+def on_ranks(job: Job, request: dict[str, Any], workers: int | None, deadline: float | None = None) -> Any:
+    """`workers` counts only in a process that was started alone. None means all its cores."""
+    if workers is not None and not 1 <= workers <= MOST_WORKERS:
+        raise GliofitError(f"--workers must be from 1 to {MOST_WORKERS}, not {workers}.")
+    world, workers = given_world(), workers or usable_cores()
+    if world is None and workers > 1:
+        if mpiexec := _find_mpiexec():
+            order = {"job": f"{job.__module__}:{job.__name__}", "request": request, "deadline": deadline}
+            return _launch(mpiexec, workers + (workers > MOST_RANKS_WITH_WORKING_MASTER), order)
+        log.warning(f"No MPI was found, so this runs on one core of {workers}. {HOW_TO_GET_MPI}")
+    return run_job(world or World(), job, request, StopRequest(deadline), tell=log.error)
+
+
+def on_lead(function: Callable[P, T]) -> Callable[P, T]:
+    """For work that one process does: under srun or mpiexec, rank 0 does it for all."""
+
+    @wraps(function)
+    def shared(*args: P.args, **kwargs: P.kwargs) -> T:
+        return (given_world() or World()).share(lambda: function(*args, **kwargs))
+
+    return shared
+
+
+def run_job(
+    world: World, job: Job, request: dict[str, Any], stop: StopRequest, tell: Callable[[str], object]
+) -> Any:
+    """An error on some ranks only would leave the others waiting for ever, so it ends them all."""
+    with on_signals(stop.make):
+        try:
+            return job(world, stop, request)
+        except BaseException as error:
+            if world.size == 1 or error is world.shared_error:
+                raise
+            cause = error if isinstance(error, GliofitError) else f"{type(error).__name__}: {error}"
+            world.abort(f"{cause} (rank {world.rank})" if " (rank " not in str(cause) else str(cause), tell)
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE", cores)))  # not every site confines jobs
+
+
+def _find_mpiexec() -> str | None:
+    # mpi4py, too, prefers the environment's own library to the system's.
+    return shutil.which("mpiexec", path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
+
+
+def _launch(mpiexec: str, ranks: int, order: dict[str, Any]) -> Any:
+    environment = {
+        "OMP_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+        # Open MPI counts whole cores only, and distrusts root; version 5 renamed its options.
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        "OMPI_MCA_hwloc_base_binding_policy": "none",
+        "PRTE_MCA_hwloc_default_binding_policy": "none",
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        # Inside a Slurm job, mpiexec would reach for other nodes through srun.
+        **{name: value for name, value in os.environ.items() if not name.startswith("SLURM_")},
+    }
+    with subprocess.Popen(
+        [mpiexec, "-n", str(ranks), sys.executable, "-P", "-m", "gliofit.parallel"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=environment,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,  # Ctrl-C comes here, and goes on as a request to stop
+    ) as process:
+        assert process.stdin
+        orders = process.stdin.fileno()
+
+        def send(line: str) -> None:
+            with suppress(BrokenPipeError):
+                os.write(orders, (line + "\n").encode())
+
+        try:
+            with on_signals(send):
+                print(json.dumps(order), file=process.stdin, flush=True)
+                return _listen(process)
+        except KeyboardInterrupt:
+            process.kill()  # the ranks end with their launcher
+            raise
+
+
+def _listen(process: "subprocess.Popen[str]") -> Any:
+    assert process.stdout
+    outcome, printed = {}, []
+    for line in process.stdout:
+        text, mark, answer = line.partition(MARK)
+        printed.append(text)
+        if mark and "log" in (message := json.loads(answer)):
+            log.log(message["level"], message["log"], extra={"progress": message["progress"]})
+        elif mark:
+            outcome = message
+    if "result" in outcome:
+        sys.stdout.writelines(printed)
+        return outcome["result"]
+    if "error" in outcome:
+        raise (StoppedError if outcome["stopped"] else GliofitError)(outcome["error"])
+    raise GliofitError(
+        f"A rank crashed or was killed (mpiexec ended with status {process.wait()}). Saved work is intact."
+    )

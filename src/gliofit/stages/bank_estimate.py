@@ -1,0 +1,43 @@
+import time
+from pathlib import Path
+
+import numpy as np
+
+from gliofit.bank.config import read_config
+from gliofit.bank.layout import OK
+from gliofit.bank.simulator import Simulator
+from gliofit.parallel.launch import on_lead
+
+_FEWEST_BLOCKS = 3
+_SHORTEST_BLOCK_S = 0.05
+
+
+@on_lead
+def bank_estimate(
+    config: str | Path, /, *, draws: int | None = None, seconds: float = 10
+) -> dict[str, float]:
+    """What a bank would cost, from running its first draws on one core for about `seconds`."""
+    simulator = Simulator(read_config(Path(config), draws=draws))
+    wanted = range(simulator.config.draws)
+    sizes: list[int] = []
+    times: list[float] = []
+    done, stopped, size, deadline = 0, 0, 1, time.monotonic() + seconds
+    while (block := wanted[done : done + size]) and (
+        time.monotonic() < deadline or len(sizes) < _FEWEST_BLOCKS
+    ):
+        started = time.process_time()  # a busy login node must not count
+        stopped += int(np.count_nonzero(simulator.rows(block)["status"] != OK))
+        times.append(time.process_time() - started)
+        sizes.append(len(block))
+        done += len(block)
+        size = max(min(2 * size, int(_SHORTEST_BLOCK_S * done / max(sum(times), 1e-9))), 1)
+    each = sum(times) / done
+    error = float(np.linalg.norm(np.array(times) - each * np.array(sizes))) / done  # of a ratio estimate
+    return {
+        "draws": len(wanted),
+        "core_hours": each * len(wanted) / 3600,
+        "core_hours_se": error * len(wanted) / 3600,
+        "bytes": simulator.header(wanted).row_bytes * len(wanted),
+        "pilot_draws": done,
+        "stopped_share": stopped / done,
+    }

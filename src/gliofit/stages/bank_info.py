@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Any
+
+from gliofit.bank.layout import FORMAT_VERSION
+from gliofit.bank.store import Bank
+from gliofit.parallel.launch import on_lead
+
+
+@on_lead
+def bank_info(bank: str | Path, /) -> dict[str, Any]:
+    """What a bank holds. `completed` counts the draws that match their checksums."""
+    with Bank(Path(bank)) as opened:
+        header, survey = opened.header, opened.survey()
+    return {
+        "draws": header.rows,
+        "completed": survey.completed,
+        "damaged": survey.damaged,
+        "statuses": survey.statuses,
+        "first_draw": header.first_draw,
+        "fingerprint": survey.fingerprint,
+        "bytes": Path(bank).stat().st_size,
+        "format_version": FORMAT_VERSION,
+        "model_version": header.model_version,
+        "config": header.config,
+        "parameters": header.parameter_names,
+        "summaries": header.summary_names,
+        "provenance": header.history,
+    }

@@ -1,0 +1,101 @@
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gliofit.bank.config import Config, read_config
+from gliofit.bank.prior import Stream
+from gliofit.bank.simulator import Simulator
+from gliofit.errors import GliofitError
+from gliofit.models.base import EarlyStopError, Floats
+from gliofit.observations import Cells
+from gliofit.outputs import Record, check_free, provenance, whole_table
+from gliofit.parallel.farm import Work, farm_all
+from gliofit.parallel.launch import on_lead, on_ranks
+from gliofit.parallel.stopping import StopRequest
+from gliofit.parallel.world import World
+
+MOST_RUNS = 1_000_000
+_RUNS_WORTH_RANKS = 400
+
+
+def simulate(
+    config: str | Path,
+    /,
+    *,
+    out: str | Path,
+    set: Mapping[str, object] | None = None,
+    runs: int = 1,
+    seed: int | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write the cells of samples 0, 1, ..., with their true parameters in a JSON file beside the table.
+
+    `set` fixes settings or parameters by name. The other parameters are drawn from their priors, apart
+    from the draws of any bank.
+    """
+    if not 1 <= runs <= MOST_RUNS:
+        raise GliofitError(f"--runs must be from 1 to {MOST_RUNS:,}, not {runs:,}.")
+    request = _request(Path(config), Path(out), set or {}, runs, seed, overwrite)
+    on_ranks(_job, request, 1 if workers is None and runs < _RUNS_WORTH_RANKS else workers)
+    return Path(out)
+
+
+@on_lead
+def _request(
+    path: Path, out: Path, values: Mapping[str, object], runs: int, seed: int | None, overwrite: bool
+) -> dict[str, object]:
+    config = read_config(path, values, draws=runs, seed=seed)
+    check_free(out, overwrite)
+    record = provenance("simulate", {"runs": runs, "seed": config.seed}, [path])
+    return {"out": str(out), "config": config.model_dump(mode="json"), "provenance": record}
+
+
+def _job(world: World, stop: StopRequest, request: dict[str, Any]) -> None:
+    simulator = Simulator(Config(**request["config"]))
+    runs, samples = range(simulator.config.draws), {}
+
+    def compute(block: range) -> list[Any]:
+        return list(simulator.samples(block, *simulator.prior.draw(block, Stream.SIMULATE)))
+
+    def write() -> None:
+        parameters = dict(enumerate(simulator.prior.draw(runs, Stream.SIMULATE)[0]))
+        in_order = {run: samples[run] for run in runs}
+        write_samples(simulator, in_order, parameters, Path(request["out"]), request["provenance"])
+
+    work = Work(compute, collect=lambda block, results: samples.update(zip(block, results, strict=True)))
+    farm_all(world, work, len(runs), "runs", stop)
+    world.share(write)
+
+
+def write_samples(
+    simulator: Simulator,
+    samples: Mapping[int, Any],
+    parameters: Mapping[int, Floats],
+    out: Path,
+    record: Record,
+) -> None:
+    """A sample that stopped early has no end point to write, so only the record names it."""
+    from gliofit.tables.cells import write_cells  # only one rank needs pandas
+
+    stopped = {
+        str(name): str(sample) for name, sample in samples.items() if isinstance(sample, EarlyStopError)
+    }
+    finished = {str(name): sample for name, sample in samples.items() if str(name) not in stopped}
+    reasons = ", ".join(sorted(set(stopped.values())))
+    if not finished:
+        raise GliofitError(f"{out}: nothing was written, as every run stopped early ({reasons}).")
+    if not all(isinstance(sample, Cells) for sample in finished.values()):
+        raise GliofitError(f"{out}: the samples of the model {simulator.config.model} are not cells.")
+    if stopped:
+        logging.getLogger("gliofit").warning(
+            f"{len(stopped):,} of {len(samples):,} runs stopped early ({reasons}) and are not in {out}."
+        )
+    truth = {
+        str(name): dict(zip(simulator.prior.names, values.tolist(), strict=True))
+        for name, values in parameters.items()
+    }
+    record = record | {"settings": simulator.config.settings, "parameters": truth, "stopped": stopped}
+    with whole_table(out, record) as draft:
+        write_cells({name: Cells(cells.positions_um.round(4)) for name, cells in finished.items()}, draft)

@@ -1,0 +1,1 @@
+"""Statistics that stand for a sample when it is compared with simulations."""

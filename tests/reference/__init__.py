@@ -1,0 +1,1 @@
+"""Short, readable versions of the kernels: their oracles and their speed baselines."""
