@@ -5,9 +5,10 @@ import logging
 import os
 import sys
 import threading
+from pathlib import Path
 from pkgutil import resolve_name
 
-from gliofit.errors import GliofitError, StoppedError
+from gliofit.errors import GliofitError
 from gliofit.parallel.launch import MARK, run_job
 from gliofit.parallel.stopping import StopRequest
 from gliofit.parallel.world import given_world, is_lead
@@ -31,7 +32,7 @@ def _main() -> None:
     try:
         world = given_world()
         assert world
-        order = world.share(lambda: json.loads(orders.readline()))
+        order = world.share(lambda: json.loads(Path(sys.argv[1]).read_text()))
         stop = StopRequest(order["deadline"])
 
         def await_stop() -> None:
@@ -40,10 +41,10 @@ def _main() -> None:
         if world.rank == 0:
             threading.Thread(target=await_stop, daemon=True).start()
         job = resolve_name(order["job"])
-        result = run_job(world, job, order["request"], stop, lambda text: _answer(error=text, stopped=False))
+        result = run_job(world, job, order["request"], stop, lambda text: _answer(error=text))
         outcome = {"result": result}
     except GliofitError as error:
-        outcome = {"error": str(error), "stopped": isinstance(error, StoppedError)}
+        outcome = {"error": str(error), "kind": type(error).__name__}
     if is_lead():
         _answer(**outcome)
 

@@ -85,7 +85,7 @@ def _timed(compute: Callable[[range], Any], block: range) -> tuple[Any, float]:
 
 
 class _Blocks:
-    """Cuts spans into blocks of about block_seconds, and smaller ones near the end so that all finish together."""
+    """Cuts spans into blocks of about block_seconds, smaller near the end so that all finish together."""
 
     def __init__(self, spans: Iterable[range], ranks: int, work: Work) -> None:
         self.spans, self.ranks, self.work = deque(span for span in spans if span), ranks, work

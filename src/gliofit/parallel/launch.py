@@ -1,7 +1,7 @@
 """Run a job on the ranks that were given, or else on ranks started here, one for each core.
 
-Ranks started here run `python -m gliofit.parallel`. Its rank 0 reads the job from standard input, stops
-when that closes (so also when this process dies), and answers in marked lines of JSON.
+Ranks started here run `python -m gliofit.parallel`. Its rank 0 reads the job from a file, stops when
+standard input has a line or closes (so also when this process dies), and answers in marked lines of JSON.
 """
 
 import json
@@ -11,15 +11,17 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from gliofit.errors import GliofitError, StoppedError
 from gliofit.parallel.farm import MOST_RANKS_WITH_WORKING_MASTER
 from gliofit.parallel.stopping import StopRequest, on_signals
-from gliofit.parallel.world import HOW_TO_GET_MPI, World, given_world
+from gliofit.parallel.world import HOW_TO_GET_MPI, NoMpiError, World, failure, given_world
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,6 +31,7 @@ Job = Callable[[World, StopRequest, dict[str, Any]], Any]
 
 MARK = "\x1egliofit "
 MOST_WORKERS = 4096
+_ERRORS: dict[str | None, type[GliofitError]] = {kind.__name__: kind for kind in (StoppedError, NoMpiError)}
 log = logging.getLogger("gliofit")
 
 
@@ -40,8 +43,9 @@ def on_ranks(job: Job, request: dict[str, Any], workers: int | None, deadline: f
     if world is None and workers > 1:
         if mpiexec := _find_mpiexec():
             order = {"job": f"{job.__module__}:{job.__name__}", "request": request, "deadline": deadline}
-            return _launch(mpiexec, workers + (workers > MOST_RANKS_WITH_WORKING_MASTER), order)
-        log.warning(f"No MPI was found, so this runs on one core of {workers}. {HOW_TO_GET_MPI}")
+            with suppress(NoMpiError):
+                return _launch(mpiexec, workers + (workers > MOST_RANKS_WITH_WORKING_MASTER), order)
+        log.warning(f"No working MPI was found, so this runs on one core of {workers}. {HOW_TO_GET_MPI}")
     return run_job(world or World(), job, request, StopRequest(deadline), tell=log.error)
 
 
@@ -65,8 +69,7 @@ def run_job(
         except BaseException as error:
             if world.size == 1 or error is world.shared_error:
                 raise
-            cause = error if isinstance(error, GliofitError) else f"{type(error).__name__}: {error}"
-            world.abort(f"{cause} (rank {world.rank})" if " (rank " not in str(cause) else str(cause), tell)
+            world.abort(failure(error, world.rank), tell)
 
 
 def usable_cores() -> int:
@@ -80,6 +83,14 @@ def _find_mpiexec() -> str | None:
 
 
 def _launch(mpiexec: str, ranks: int, order: dict[str, Any]) -> Any:
+    # Not through standard input: MPICH's mpiexec gives up on more than a pipe holds.
+    with tempfile.TemporaryDirectory(prefix="gliofit-") as folder:
+        path = Path(folder, "order.json")
+        path.write_text(json.dumps(order))
+        return _run([mpiexec, "-n", str(ranks), sys.executable, "-P", "-m", "gliofit.parallel", str(path)])
+
+
+def _run(command: list[str]) -> Any:
     environment = {
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
@@ -94,7 +105,7 @@ def _launch(mpiexec: str, ranks: int, order: dict[str, Any]) -> Any:
         **{name: value for name, value in os.environ.items() if not name.startswith("SLURM_")},
     }
     with subprocess.Popen(
-        [mpiexec, "-n", str(ranks), sys.executable, "-P", "-m", "gliofit.parallel"],
+        command,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=environment,
@@ -111,7 +122,6 @@ def _launch(mpiexec: str, ranks: int, order: dict[str, Any]) -> Any:
 
         try:
             with on_signals(send):
-                print(json.dumps(order), file=process.stdin, flush=True)
                 return _listen(process)
         except KeyboardInterrupt:
             process.kill()  # the ranks end with their launcher
@@ -132,7 +142,7 @@ def _listen(process: "subprocess.Popen[str]") -> Any:
         sys.stdout.writelines(printed)
         return outcome["result"]
     if "error" in outcome:
-        raise (StoppedError if outcome["stopped"] else GliofitError)(outcome["error"])
+        raise _ERRORS.get(outcome.get("kind"), GliofitError)(outcome["error"])
     raise GliofitError(
         f"A rank crashed or was killed (mpiexec ended with status {process.wait()}). Saved work is intact."
     )

@@ -21,6 +21,10 @@ _RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCI
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm numbers its batch, extern and interactive steps from here
 
 
+class NoMpiError(GliofitError):
+    """Tasks were started that MPI can't join."""
+
+
 class World:
     """MPI's world, or with no communicator a single process that needs no MPI library."""
 
@@ -40,6 +44,8 @@ class World:
                 outcome = task()
             except GliofitError as error:
                 outcome = error
+            except Exception as error:  # the others would wait for ever
+                outcome = GliofitError(failure(error, self.rank))
         self.barrier()
         outcome = self.comm.bcast(outcome)
         if isinstance(outcome, GliofitError):
@@ -68,8 +74,14 @@ class World:
             time.sleep(_PATIENCE_S)
         tell(message)
         time.sleep(0.2)  # launchers drop output that is still on its way
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the library would add a message of its own
         self.comm.Abort(1)
         raise SystemExit(1)
+
+
+def failure(error: BaseException, rank: int) -> str:
+    cause = str(error) if isinstance(error, GliofitError) else f"{type(error).__name__}: {error}"
+    return cause if " (rank " in cause else f"{cause} (rank {rank})"
 
 
 @cache
@@ -80,7 +92,6 @@ def given_world() -> World | None:
         return None
     if started == 1:
         return World()
-    os.environ.setdefault("MPIR_CVAR_SUPPRESS_ABORT_MESSAGE", "1")
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError):
@@ -121,4 +132,4 @@ def _first_number(*variables: str) -> int | None:
 def _refuse(message: str) -> NoReturn:
     if not is_lead():
         time.sleep(2)  # or srun --kill-on-bad-exit may end the lead before it has spoken
-    raise GliofitError(message)
+    raise NoMpiError(message)
