@@ -38,7 +38,7 @@ def build(world: World, stop: StopRequest, request: dict[str, Any]) -> None:
                 to_do.extend(_open_or_create(path, simulator.config, header))
             if not to_do:
                 return None
-            with Bank(path) as bank:
+            with explained(path), path.open("r+b"), Bank(path) as bank:  # refused here, not by every rank
                 return bank.offsets()
 
         if (offsets := world.share(prepare)) is None:
@@ -59,9 +59,10 @@ def _open_or_create(path: Path, config: Config, header: Header) -> list[range]:
         bank.refuse_mismatch(config, header.model_version, "it can't be resumed with this config")
         if old.first_draw != header.first_draw or old.rows > header.rows:
             raise GliofitError(
-                f"{path}: it holds draws {old.draws.start:,} to {old.draws.stop - 1:,} of {old.config['draws']:,}, "
-                f"not {header.draws.start:,} to {header.draws.stop - 1:,}. Give the --draws and --shard that it "
-                "was built with. A bank can grow but not shrink, and shards must be merged before they grow."
+                f"{path}: it holds draws {old.draws.start:,} to {old.draws.stop - 1:,} of "
+                f"{old.config['draws']:,}, not {header.draws.start:,} to {header.draws.stop - 1:,}. "
+                "Give the --draws and --shard that it was built with. A bank can grow but not shrink, "
+                "and shards must be merged before they grow."
             )
         survey = bank.survey()
         redone = f", and {survey.damaged:,} torn or damaged ones will be done again" if survey.damaged else ""

@@ -22,7 +22,7 @@ from gliofit.errors import GliofitError
 from gliofit.outputs import whole_file
 
 HOW_TO_REPAIR = "Run its `gliofit bank build` again to repair it."
-_NAMED = {"summaries": "summary_names", "status": "status_names"}
+_JSON_ATTRIBUTES = ("config", "arrays", "summary_names", "status_names")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Bank:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._reading():
-            # HDF5's own locks fail on some cluster file systems, and would shut out a look at a running build.
+            # HDF5's own locks fail on some cluster file systems, and would hide a running build.
             self._file = h5py.File(path, "r", locking=False)
             try:
                 self.header = self._read_header()
@@ -120,13 +120,13 @@ class Bank:
         for draws in self.header.chunks():
             rows, sound = self.read(draws)
             counts += np.bincount(rows["status"] * sound, minlength=256)
-            damaged += np.count_nonzero(rows["status"][~sound])
+            damaged += int(np.count_nonzero(rows["status"][~sound]))
             digest.update(rows["checksum"][sound].tobytes())
             edges = draws.start + np.flatnonzero(np.diff(~sound, prepend=False, append=False))
             for start, stop in edges.reshape(-1, 2).tolist():
                 to_do.append(range(to_do.pop().start if to_do and to_do[-1].stop == start else start, stop))
         statuses = dict(zip(self.header.status_names, counts.tolist(), strict=False))
-        return Survey(statuses, int(damaged), to_do, digest.hexdigest())
+        return Survey(statuses, damaged, to_do, digest.hexdigest())
 
     def table(
         self, names: Sequence[str], transform: Callable[[NDArray[np.float32]], Any] | None = None
@@ -168,7 +168,7 @@ class Bank:
 
     def _read_header(self) -> Header:
         attributes = self._file.attrs
-        if attributes.get("format") != FORMAT:
+        if attributes.get("format") != FORMAT.encode():
             raise GliofitError(f"{self.path}: it is not a gliofit bank.")
         if (version := attributes["format_version"]) != FORMAT_VERSION:
             raise GliofitError(f"{self.path}: its format version is {version}; a newer gliofit can read it.")
@@ -176,13 +176,12 @@ class Bank:
             model_version=int(attributes["model_version"]),
             first_draw=int(attributes["first_draw"]),
             rows=len(self._file["status"]),
-            **{key: json.loads(attributes[key]) for key in ("config", "arrays")},
-            **{key: list(self._file[dataset].attrs["names"]) for dataset, key in _NAMED.items()},
+            **{key: json.loads(attributes[key]) for key in _JSON_ATTRIBUTES},
             history=json.loads(self._file["provenance"][()]),
         )
         shapes = {name: (self._file[name].dtype, self._file[name].shape) for name in header.datasets}
         expected = {name: (kind, (header.rows, *shape)) for name, (kind, shape) in header.datasets.items()}
-        if attributes["header_sha256"] != _digest(header) or shapes != expected:
+        if attributes["header_sha256"] != _digest(header).encode() or shapes != expected:
             raise ValueError("its description doesn't match its checksum")
         return header
 
@@ -205,12 +204,17 @@ def create(path: Path, header: Header, rows_of: Callable[[range], Rows]) -> None
     draft = path.with_name(f".{path.name}.draft")  # fixed, so that a killed attempt leaves no litter for long
     with whole_file(path, draft):
         draft.unlink(missing_ok=True)
-        needed, free = header.rows * header.row_bytes + (1 << 16), shutil.disk_usage(path.parent).free
+        metadata = (1 << 16) + 8 * len(repr(header))  # generously
+        needed, free = header.rows * header.row_bytes + metadata, shutil.disk_usage(path.parent).free
         if needed > free:
             raise GliofitError(
                 f"{path}: the bank needs {needed / 1e6:,.1f} MB, but the disk has {free / 1e6:,.1f} MB free."
             )
-        with h5py.File(draft, "w", locking=False) as file:
+        with draft.open("wb") as trial:  # meet any quota first: HDF5 can crash after a failed write
+            trial.seek(needed - metadata)
+            trial.write(bytes(metadata))
+        # 1.8's format checksums HDF5's structures. 1.10's format can refuse a killed writer's file.
+        with h5py.File(draft, "w", libver=("v108", "v108"), locking=False) as file:
             _describe(file, header)
         with Bank(draft) as bank:
             offsets = bank.offsets()
@@ -225,17 +229,19 @@ def _describe(file: h5py.File, header: Header) -> None:
         placed = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         placed.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         file.create_dataset(name, (header.rows, *shape), kind, dcpl=placed, fill_time="never")
-    for dataset, key in {"parameters": "parameter_names", **_NAMED}.items():
-        file[dataset].attrs["names"] = np.array(getattr(header, key), h5py.string_dtype())
-    file["provenance"] = json.dumps(header.history)
+    # Only other readers use these. gliofit reads text of fixed length alone, because HDF5 keeps the other
+    # kind without a checksum, and can loop for ever when it is damaged.
+    names = header.parameter_names, header.summary_names, header.status_names
+    for dataset, texts in zip(("parameters", "summaries", "status"), names, strict=True):
+        file[dataset].attrs["names"] = np.array(texts, h5py.string_dtype())
+    file["provenance"] = np.bytes_(json.dumps(header.history))
     file.attrs.update(
-        format=FORMAT,
+        format=np.bytes_(FORMAT),
         format_version=FORMAT_VERSION,
         model_version=header.model_version,
         first_draw=header.first_draw,
-        config=json.dumps(header.config),
-        arrays=json.dumps(header.arrays),
-        header_sha256=_digest(header),
+        **{key: np.bytes_(json.dumps(getattr(header, key))) for key in _JSON_ATTRIBUTES},
+        header_sha256=np.bytes_(_digest(header)),
     )
 
 

@@ -12,7 +12,6 @@ from gliofit.errors import GliofitError
 from gliofit.parallel.world import World
 
 Write = Callable[[range, Rows], None]
-WRITERS = ("mpio", "mpi-io")
 
 
 def rank_writer(
@@ -26,8 +25,12 @@ def rank_writer(
     return _mpi_writer(world, path, first_draw, offsets)
 
 
+def available_writers() -> tuple[str, ...]:
+    return ("mpio", "mpi-io") if h5py.get_config().mpi else ("mpi-io",)
+
+
 def writer_name() -> str:
-    available = WRITERS if h5py.get_config().mpi else WRITERS[1:]
+    available = available_writers()
     name = os.environ.get("GLIOFIT_WRITER") or available[0]
     if name not in available:
         raise GliofitError(f"GLIOFIT_WRITER is {name}, but this h5py allows {' or '.join(available)}.")
@@ -54,31 +57,34 @@ def file_writer(path: Path, first_draw: int, offsets: dict[str, int]) -> Iterato
 def _mpi_writer(world: World, path: Path, first_draw: int, offsets: dict[str, int]) -> Iterator[Write]:
     from mpi4py import MPI
 
-    @contextmanager
-    def mpi_explained() -> Iterator[None]:
-        try:
-            yield
-        except MPI.Exception as error:
-            raise GliofitError(f"{path}: {MPI.Get_error_string(error.Get_error_class()).strip()}.") from error
+    def write_at(offset: int, data: bytes) -> None:
+        status = MPI.Status()
+        file.Write_at(offset, data, status)
+        if status.Get_count() != len(data):  # a library may say so in the count alone
+            raise _unwritten(path, "it was cut short")
 
-    with mpi_explained():
+    try:
         file = MPI.File.Open(world.comm, _plain_name(path), MPI.MODE_RDWR)
-        yield _at_offsets(file.Write_at, first_draw, offsets)
+        yield _at_offsets(write_at, first_draw, offsets)
         file.Close()
+    except MPI.Exception as error:
+        raise _unwritten(path, error) from error
 
 
 @contextmanager
 def _hdf5_writer(world: World, path: Path, first_draw: int) -> Iterator[Write]:
-    file = h5py.File(_plain_name(path), "r+", driver="mpio", comm=world.comm)
-    _OPEN_FILES.append(file)
-    datasets = dict(file.items())
-
     def write(draws: range, rows: Rows) -> None:
         for name, values in rows.items():
             datasets[name][draws.start - first_draw : draws.stop - first_draw] = values
 
-    yield write
-    _OPEN_FILES.pop().close()
+    try:
+        file = h5py.File(_plain_name(path), "r+", driver="mpio", comm=world.comm)
+        _OPEN_FILES.append(file)
+        datasets = dict(file.items())
+        yield write
+        _OPEN_FILES.pop().close()
+    except OSError as error:
+        raise _unwritten(path, error) from error
 
 
 _OPEN_FILES: list[h5py.File] = []  # kept from the garbage collector, which would close them too
@@ -90,6 +96,12 @@ def _at_offsets(write_at: Callable[[int, bytes], object], first_draw: int, offse
             write_at(offset + (draws.start - first_draw) * rows[name][:1].nbytes, rows[name].tobytes())
 
     return write
+
+
+def _unwritten(path: Path, cause: object) -> GliofitError:
+    """The last line of MPICH's error stack has the system's own words."""
+    words = str(cause).strip().rpartition("\n")[2].rpartition("): ")[2].rstrip("') ")
+    return GliofitError(f"{path}: a write failed ({words}). Is the disk or the quota full?")
 
 
 def _plain_name(path: Path) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from gliofit.bank.build import build
 from gliofit.bank.config import read_config
 from gliofit.errors import GliofitError
-from gliofit.outputs import provenance
+from gliofit.outputs import check_free, provenance
 from gliofit.parallel.launch import on_lead, on_ranks
 
 
@@ -47,6 +47,7 @@ def _request(
     parsed = read_config(config, draws=draws, seed=seed)
     if not parsed.priors:
         raise GliofitError(f"{config}: it has no priors, so a bank would have nothing to estimate.")
+    check_free(out, overwrite=True)  # what is there is judged under the lock
     return {
         "out": str(out),
         "config": parsed.model_dump(mode="json"),
