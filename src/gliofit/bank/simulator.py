@@ -78,24 +78,29 @@ class Simulator:
         self, draws: range, parameters: NDArray[np.float64], seeds: NDArray[np.uint64]
     ) -> Iterator[Any]:
         """Each draw's sample, or the EarlyStopError that ended it."""
-        for row, (values, seed) in enumerate(zip(parameters.tolist(), seeds.tolist(), strict=True)):
+        for row, (settings, seed) in enumerate(zip(self._settings(parameters), seeds.tolist(), strict=True)):
             try:
-                yield self.model.simulate(self._settings(values), seed)
+                yield self.model.simulate(settings, seed)
             except EarlyStopError as stop:
                 yield stop
             except Exception as error:
                 raise self._failure(draws[row], parameters[row], error) from error
 
-    def _settings(self, values: list[float]) -> Settings:
-        drawn: dict[str, float] = dict(zip(self.prior.names, values, strict=True))
-        for name in self.prior.whole_names:
-            drawn[name] = int(drawn[name])
-        return self.model.settings.model_copy(update=drawn)
+    def _settings(self, parameters: NDArray[np.float64]) -> Iterator[Settings]:
+        """Copies made as pickle would make them: model_copy takes half of a cheap model's time."""
+        names, kind, state = self.prior.names, type(self.model.settings), self.model.settings.__getstate__()
+        drawn = parameters.astype(object)
+        drawn[:, self.prior.is_whole] = parameters[:, self.prior.is_whole].astype(int)
+        for values in drawn.tolist():
+            fields = state["__dict__"] = state["__dict__"].copy()
+            fields.update(zip(names, values, strict=True))
+            settings = object.__new__(kind)
+            settings.__setstate__(state)
+            yield settings
 
     def _failure(self, draw: int, parameters: NDArray[np.float64], error: Exception) -> GliofitError:
         values = ", ".join(
             f"{name}={value:g}" for name, value in zip(self.prior.names, parameters, strict=True)
         )
-        return GliofitError(
-            f"The model {self.config.model} failed on draw {draw} ({values}): {type(error).__name__}: {error}."
-        )
+        cause = f"{type(error).__name__}: {error}"
+        return GliofitError(f"The model {self.config.model} failed on draw {draw} ({values}): {cause}.")
