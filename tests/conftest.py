@@ -1,7 +1,13 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
+
+# Toy models, found through entry points as a user's own would be, also by the ranks that tests start.
+PLUGIN = str(Path(__file__).parent / "plugin")
+sys.path.append(PLUGIN)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), PLUGIN]))
 
 
 @pytest.fixture(scope="session")

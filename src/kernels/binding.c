@@ -1,0 +1,156 @@
+/* The only file that knows Python. It is built once per instruction set, as a module of its own;
+ * gliofit/kernels picks one and gives the arrays their types. Sizes are checked here. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "closest.h"
+#include "points.h"
+#include "well.h"
+
+#define POINT_BYTES (2 * sizeof(double))
+
+static size_t items(const Py_buffer *buffer, size_t item_bytes)
+{
+    return (size_t)buffer->len / item_bytes;
+}
+
+/* Release the buffers, and raise whatever went wrong. */
+static PyObject *finish(Py_buffer *buffers, size_t count, bool valid, bool allocated)
+{
+    for (size_t buffer = 0; buffer < count; buffer++)
+        PyBuffer_Release(&buffers[buffer]);
+    if (!valid)
+        return PyErr_Format(PyExc_ValueError, "an argument is outside the kernel's range");
+    if (!allocated)
+        return PyErr_NoMemory();
+    Py_RETURN_NONE;
+}
+
+static PyObject *simulate_well(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Well well;
+    Phase *early = &well.phases[0], *late = &well.phases[1];
+    Py_buffer xy;
+    Py_ssize_t seeded;
+    unsigned long long seed;
+    int fast_forward;
+    if (!PyArg_ParseTuple(args, "w*nK(dd)ddddd(Iddd)(Iddd)p", &xy, &seeded, &seed, &well.width, &well.height,
+                          &well.time_step, &well.radius, &well.push_speed, &well.inhibition,
+                          &well.inhibition_decay, &early->steps, &early->diffusion, &early->division,
+                          &early->death, &late->steps, &late->diffusion, &late->division, &late->death,
+                          &fast_forward))
+        return NULL;
+    well.fast_forward = fast_forward;
+    well.max_cells = (uint32_t)least((double)items(&xy, POINT_BYTES), UINT32_MAX);
+    size_t count = (size_t)seeded;
+    CellSteps cost;
+    PyThreadState *thread = PyEval_SaveThread();
+    WellOutcome outcome = well_simulate(&well, seed, xy.buf, &count, &cost);
+    PyEval_RestoreThread(thread);
+    PyObject *none = finish(&xy, 1, outcome != WELL_BAD_INPUT, outcome != WELL_NO_MEMORY);
+    if (!none)
+        return NULL;
+    Py_DECREF(none);
+    return Py_BuildValue("niKK", (Py_ssize_t)count, outcome == WELL_OVERGROWN,
+                         (unsigned long long)cost.modelled, (unsigned long long)cost.computed);
+}
+
+static bool is_inside(const Pattern *field, const Py_buffer *points)
+{
+    const double *xy = points->buf;
+    bool inside = within(field->width, 1e-6, 1e9) && within(field->height, 1e-6, 1e9);
+    for (size_t point = 0; point < items(points, POINT_BYTES); point++)
+        inside &= within(xy[2 * point], 0, field->width) && within(xy[2 * point + 1], 0, field->height);
+    return inside;
+}
+
+static PyObject *pair_histogram(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Py_buffer buffers[4], *points = buffers, *centres = buffers + 1, *edges = buffers + 2, *out = buffers + 3;
+    Pattern pattern;
+    int translated;
+    if (!PyArg_ParseTuple(args, "y*(dd)y*y*pw*", points, &pattern.width, &pattern.height, centres, edges,
+                          &translated, out))
+        return NULL;
+    pattern.xy = points->buf;
+    pattern.count = items(points, POINT_BYTES);
+    const size_t bins = items(out, sizeof(double));
+    const double *edge = edges->buf;
+    bool valid = is_inside(&pattern, points) && is_inside(&pattern, centres) && bins > 0 &&
+                 items(edges, sizeof(double)) == bins + 1 && edge[0] == 0;
+    for (size_t bin = 0; valid && bin < bins; bin++)
+        valid = within(edge[bin + 1] - edge[bin], 1e-9, 1e9);
+    PyThreadState *thread = PyEval_SaveThread();
+    bool allocated = valid && points_pair_histogram(&pattern, centres->buf, items(centres, POINT_BYTES), edge,
+                                                    bins, translated, out->buf);
+    PyEval_RestoreThread(thread);
+    return finish(buffers, 4, valid, allocated);
+}
+
+static PyObject *nearest_distances(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Py_buffer buffers[3], *points = buffers, *probes = buffers + 1, *out = buffers + 2;
+    Pattern pattern;
+    unsigned char rank;
+    if (!PyArg_ParseTuple(args, "y*(dd)y*bw*", points, &pattern.width, &pattern.height, probes, &rank, out))
+        return NULL;
+    pattern.xy = points->buf;
+    pattern.count = items(points, POINT_BYTES);
+    const size_t count = items(probes, POINT_BYTES);
+    bool valid = is_inside(&pattern, points) && is_inside(&pattern, probes) && rank > 0 &&
+                 items(out, sizeof(double)) == count * rank;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool allocated = valid && points_nearest(&pattern, probes->buf, count, rank, out->buf);
+    PyEval_RestoreThread(thread);
+    return finish(buffers, 3, valid, allocated);
+}
+
+static PyObject *closest(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Py_buffer buffers[4], *values = buffers, *targets = buffers + 1, *scales = buffers + 2,
+                          *out = buffers + 3;
+    unsigned int columns, keep;
+    if (!PyArg_ParseTuple(args, "y*Iy*y*Iw*", values, &columns, targets, scales, &keep, out))
+        return NULL;
+    const size_t row_bytes = (columns ? columns : 1) * sizeof(float), count = items(targets, row_bytes);
+    const Table table = {values->buf, items(values, row_bytes), columns};
+    bool valid = columns > 0 && keep > 0 && keep <= table.rows && table.rows <= UINT32_MAX &&
+                 scales->len == targets->len && items(out, sizeof(uint64_t)) == count * keep;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool allocated = valid && closest_rows(&table, targets->buf, scales->buf, count, keep, out->buf);
+    PyEval_RestoreThread(thread);
+    return finish(buffers, 4, valid, allocated);
+}
+
+/* The builds that this CPU can run, slowest first. The tests match CMakeLists.txt's flags. */
+static PyObject *vector_paths(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")) {
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+            return Py_BuildValue("(sss)", "baseline", "avx2", "avx512");
+        return Py_BuildValue("(ss)", "baseline", "avx2");
+    }
+#endif
+    return Py_BuildValue("(s)", "baseline");
+}
+
+static PyMethodDef methods[] = {
+    {"simulate_well", simulate_well, METH_VARARGS, NULL},
+    {"pair_histogram", pair_histogram, METH_VARARGS, NULL},
+    {"nearest_distances", nearest_distances, METH_VARARGS, NULL},
+    {"closest", closest, METH_VARARGS, NULL},
+    {"vector_paths", vector_paths, METH_NOARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = MODULE_NAME, .m_methods = methods};
+
+PyMODINIT_FUNC MODULE_INIT(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddIntConstant(module, "WELL_VERSION", WELL_VERSION) < 0)
+        Py_CLEAR(module);
+    return module;
+}
