@@ -20,3 +20,4 @@ class Summarized:
     """A sample of which only summaries are known, by the names that a bank gives them."""
 
     values: Mapping[str, float]
+    flags: tuple[str, ...] = ()  # raised when they were computed

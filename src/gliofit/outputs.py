@@ -75,8 +75,8 @@ def whole_table(path: Path, record: Record) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
-    """Fill the yielded folder. An existing `path` keeps the files that get no new version."""
+def whole_folder(path: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
+    """Fill the yielded folder. An existing `path` keeps its other files, but for the patterns `outdated`."""
     with explained(path):
         existed = path.exists()
         draft = _draft_name(path / "new" if existed else path)
@@ -86,6 +86,8 @@ def whole_folder(path: Path) -> Iterator[Path]:
             if not existed:
                 draft.rename(path)
                 return
+            for file in [match for pattern in outdated for match in path.glob(pattern)]:
+                file.unlink()
             for file in [entry for entry in draft.rglob("*") if entry.is_file()]:
                 target = path / file.relative_to(draft)
                 target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Draws from a config's priors. Draw i depends on the seed, the stream and i alone."""
 
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ class Stream(IntEnum):
 
     BANK = 0
     SIMULATE = 1
+    VALIDATE = 2
 
 
 class Prior:
@@ -48,6 +50,20 @@ class Prior:
     def contains(self, parameters: Floats) -> NDArray[np.bool_]:
         in_box = np.all((self.low <= parameters) & (parameters <= self.high), axis=-1)
         return in_box & self._model.allows(self.values(parameters))
+
+    @cached_property
+    def is_constrained(self) -> bool:
+        """Whether joint constraints cut anything from the box."""
+        shares = np.random.default_rng(0).random((4096, len(self.names)))
+        return not self.contains(self.at_shares(shares)).all()
+
+    def shares(self, parameters: Floats) -> Floats:
+        """How far along its prior's range each parameter lies, from 0 to 1."""
+        return (parameters - self.low) / (self.high - self.low)
+
+    def at_shares(self, shares: Floats) -> Floats:
+        values = np.clip(self.low + shares * (self.high - self.low), self.low, self.high)
+        return np.where(self.is_whole, np.round(values), values) if self.whole_names else values
 
     def values(self, parameters: Floats) -> dict[str, Floats]:
         """Every numeric setting by name, with an entry for each row of `parameters`."""

@@ -48,7 +48,7 @@ class Table:
     summaries: NDArray[np.float32]
     tried: int  # these and the ones that stopped early
     unusable: int  # finished, but with a summary that is not finite
-    fingerprint: str
+    not_finite: list[str]  # those summaries
 
 
 class Bank:
@@ -128,36 +128,59 @@ class Bank:
         statuses = dict(zip(self.header.status_names, counts.tolist(), strict=False))
         return Survey(statuses, damaged, to_do, digest.hexdigest())
 
+    def fingerprint(self) -> str:
+        """The survey's, for a sound bank, but from the stored checksums of the draws that `table` uses."""
+        digest = hashlib.sha256()
+        with self._reading():
+            pending = np.flatnonzero(self._file["status"][()] == PENDING)
+            digest.update(self._file["checksum"][: pending[0] if len(pending) else None])
+        return digest.hexdigest()
+
+    def summaries_of(self, draws: NDArray[np.integer], names: Sequence[str]) -> NDArray[np.float32]:
+        """Of scattered draws that `table` has already checked."""
+        rows, places = np.unique(draws.astype(np.int64) - self.header.first_draw, return_inverse=True)
+        columns = [self.header.summary_names.index(name) for name in names]
+        with self._reading():
+            summaries = self._file["summaries"]
+            pieces = [summaries[piece] for piece in np.split(rows, range(500, len(rows), 500))]
+        return np.vstack(pieces)[:, columns][places]
+
     def table(
-        self, names: Sequence[str], transform: Callable[[NDArray[np.float32]], Any] | None = None
+        self,
+        names: Sequence[str],
+        transform: Callable[[NDArray[np.float64], NDArray[np.float32]], Any] | None = None,
+        most_draws: int | None = None,
     ) -> Table:
         """The finished draws before the first pending one, with the named summaries.
 
         Later draws are left out: whether they are there yet depends on how long they took, and so on
-        their parameters. `transform` is applied piece by piece, so a large bank need not fit in memory.
+        their parameters. `transform` makes other summaries from parameters and summaries. It is applied
+        piece by piece, so a large bank need not fit in memory.
         """
+        wanted = self.header.draws[:most_draws]
         columns = [self.header.summary_names.index(name) for name in names]
-        transform = transform or (lambda summaries: summaries)
-        width = transform(np.zeros((0, len(names)), np.float32)).shape[1]
+        transform = transform or (lambda _, summaries: summaries)
         # Pages that are never touched cost no memory.
-        numbers = np.empty(self.header.rows, np.int64)
-        parameters = np.empty((self.header.rows, len(self.header.parameter_names)))
-        summaries = np.empty((self.header.rows, width), np.float32)
-        kept, tried, unusable, digest = 0, 0, 0, hashlib.sha256()
-        for draws, rows in self._unbroken_start():
-            values = rows["summaries"][:, columns]
+        numbers = np.empty(len(wanted), np.int64)
+        parameters = np.empty((len(wanted), len(self.header.parameter_names)))
+        width = transform(parameters[:0], np.zeros((0, len(names)), np.float32)).shape[1]
+        summaries = np.empty((len(wanted), width), np.float32)
+        kept, tried, unusable, spoilt = 0, 0, 0, np.zeros(len(names), bool)
+        for draws, rows in self._unbroken_start(wanted):
+            values = rows["summaries"].take(columns, axis=1)
             finished, finite = rows["status"] == OK, np.isfinite(values).all(axis=1)
             usable = np.flatnonzero(finished & finite)
             space = slice(kept, kept := kept + len(usable))
-            numbers[space] = draws.start + usable
-            parameters[space], summaries[space] = rows["parameters"][usable], transform(values[usable])
+            numbers[space], parameters[space] = draws.start + usable, rows["parameters"][usable]
+            summaries[space] = transform(parameters[space], values[usable])
             tried += len(draws)
             unusable += int(np.count_nonzero(finished & ~finite))
-            digest.update(rows["checksum"].tobytes())
-        return Table(numbers[:kept], parameters[:kept], summaries[:kept], tried, unusable, digest.hexdigest())
+            spoilt |= ~np.isfinite(values[finished & ~finite]).all(axis=0)
+        not_finite = [name for name, is_spoilt in zip(names, spoilt, strict=True) if is_spoilt]
+        return Table(numbers[:kept], parameters[:kept], summaries[:kept], tried, unusable, not_finite)
 
-    def _unbroken_start(self) -> Iterator[tuple[range, Rows]]:
-        for draws in self.header.chunks():
+    def _unbroken_start(self, wanted: range) -> Iterator[tuple[range, Rows]]:
+        for draws in self.header.chunks(wanted):
             rows, sound = self.read(draws)
             end = len(draws) if sound.all() else int(sound.argmin())
             if end < len(draws) and rows["status"][end] != PENDING:

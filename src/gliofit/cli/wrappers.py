@@ -11,7 +11,7 @@ from gliofit.errors import GliofitError
 from gliofit.parallel.world import is_lead
 
 
-def demo(*, out: Path, draws: int = 10_000, workers: int | None = None, overwrite: bool = False) -> None:
+def demo(*, out: Path, draws: int = 8000, workers: int | None = None, overwrite: bool = False) -> None:
     """Build a small bank and fit generated wells against it.
 
     Args:
@@ -21,15 +21,13 @@ def demo(*, out: Path, draws: int = 10_000, workers: int | None = None, overwrit
         overwrite: Replace the results of an earlier demo.
     """
     table = gliofit.demo(out=out, draws=draws, workers=workers, overwrite=overwrite)
-    _say(f"\n{'':8}{'diffusion (um2/h)':^38}{'doubling time (h)':^32}")
-    _say(
-        f"{'well':8}{'truth':>9}{'estimate':>10}{'90 % interval':>19}{'truth':>9}{'estimate':>10}{'90 % interval':>15}"
-    )
+    _say(f"\n{'':8}{'diffusion (um2/h)':^38}{'doubling time (h)':^38}")
+    _say(f"{'well':8}" + "".join(f"{'truth':>9}{'estimate':>10}{'90 % interval':>19}" for _ in range(2)))
     for well in table.to_dict("records"):
         line = f"{well['sample']:8}"
-        for name, width in [("diffusion_um2_per_h", 19), ("doubling_time_h", 15)]:
+        for name in ("diffusion_um2_per_h", "doubling_time_h"):
             interval = f"{well[name + '_q05']:,.0f} to {well[name + '_q95']:,.0f}"
-            line += f"{well['true_' + name]:9,.0f}{well[name]:10,.0f}{interval:>{width}}"
+            line += f"{well['true_' + name]:9,.0f}{well[name]:10,.0f}{interval:>19}"
         _say(line)
     _say(f"\nOpen {out / 'fit' / 'report.html'}")
 

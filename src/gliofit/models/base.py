@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from gliofit.errors import GliofitError
 
@@ -20,6 +20,13 @@ class Settings(BaseModel):
     """A model's settings. A config may put a prior on any that is a number."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_truth_for_a_number(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+            raise ValueError(f"{info.field_name} must be a number, not yes or no")
+        return value
 
 
 class EarlyStopError(Exception):
@@ -62,7 +69,7 @@ class Model(ABC, Generic[SettingsT, SampleT]):
     summary_settings: ClassVar[tuple[str, ...]] = ()
     """Those that define the summaries, likewise."""
     labels: ClassVar[Mapping[str, str]] = {}
-    """Axis labels, by parameter."""
+    """For axes and headings, by parameter or unit."""
     units: ClassVar[Mapping[str, Unit]] = {}
     """Further columns of the estimates, by name."""
     flag_meanings: ClassVar[Mapping[str, str]] = {}
@@ -70,6 +77,8 @@ class Model(ABC, Generic[SettingsT, SampleT]):
     """By parameter, the flags under which its estimate doesn't count as a measurement."""
     arrays: Mapping[str, tuple[DTypeLike, tuple[int, ...]]] = {}
     """The type and shape of each further array that the bank keeps per draw; see `arrays_of`."""
+    accepted_share: ClassVar[float] = 0.005
+    """Of the bank, for rejection and regression."""
     least_summary: ClassVar[float] = -np.inf
     """A table of summaries with a value below this is refused."""
     curve: Curve | None = None
@@ -89,6 +98,10 @@ class Model(ABC, Generic[SettingsT, SampleT]):
     def allows(self, values: Mapping[str, Floats]) -> NDArray[np.bool_] | bool:
         """Joint constraints on the priors, which must leave a convex region. `values` has arrays by name."""
         return True
+
+    def disturbances(self, settings: SettingsT) -> Mapping[str, SettingsT]:
+        """Ways in which a real experiment may differ from the bank, by name. `validate` tries them."""
+        return {}
 
     def arrays_of(self, sample: SampleT) -> Mapping[str, ArrayLike]:
         return {}

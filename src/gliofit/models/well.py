@@ -23,8 +23,8 @@ Death = Annotated[float, Field(ge=0, le=4)]
 
 
 class PcfSettings(Settings):
-    bins: int = Field(24, ge=1, le=100)
-    bin_um: float = Field(2.6, ge=0.01)
+    bins: int = Field(default=24, ge=1, le=100)
+    bin_um: float = Field(default=2.6, ge=0.01)
     margin_um: float = 65
 
 
@@ -38,18 +38,18 @@ class WellSettings(Settings):
     field_um: tuple[Side, Side]
     seeding_per_mm2: float = Field(ge=0, le=100_000)
     exact_seeding: bool = False
-    max_cells: int = Field(2000, ge=1, le=10**7)
+    max_cells: int = Field(default=2000, ge=1, le=10**7)
 
-    treatment_start_h: float | None = Field(None, ge=0)
+    treatment_start_h: float | None = Field(default=None, ge=0)
     untreated_log10_diffusion: Log10Diffusion | None = None
     untreated_log10_proliferation: Log10Proliferation | None = None
     untreated_death_per_h: Death = 0
 
-    time_step_s: float = Field(50, ge=0.01, le=3600)
-    push_um_per_s: float = Field(0.1, ge=0)
-    inhibition_strength: float = Field(0.8, ge=0, le=100)
-    inhibition_decay: float = Field(1, ge=0.1, le=20)
-    arena_scale: float = Field(1.3, ge=1, le=10)
+    time_step_s: float = Field(default=50, ge=0.01, le=3600)
+    push_um_per_s: float = Field(default=0.1, ge=0)
+    inhibition_strength: float = Field(default=0.8, ge=0, le=100)
+    inhibition_decay: float = Field(default=1, ge=0.1, le=20)
+    arena_scale: float = Field(default=1.3, ge=1, le=10)
     fast_forward: bool = True
     pcf: PcfSettings = PcfSettings()
 
@@ -108,6 +108,9 @@ class Well(Model[WellSettings, Cells]):
         "log10_diffusion": "log₁₀ diffusion (µm²/s)",
         "log10_proliferation": "log₁₀ proliferation (1/s)",
         "radius_um": "radius (µm)",
+        "seeding_per_mm2": "seeding (cells/mm²)",
+        "diffusion_um2_per_h": "diffusion (µm²/h)",
+        "doubling_time_h": "doubling time (h)",
     }
     units: ClassVar = {
         "diffusion_um2_per_h": Unit("log10_diffusion", lambda value: 10**value * HOUR_S),
@@ -116,7 +119,7 @@ class Well(Model[WellSettings, Cells]):
     flag_meanings: ClassVar = {
         "slow_growth": "Too few divisions to measure diffusion (log₁₀ proliferation ≤ -5.9).",
         "few_seeded": "Too few cells were seeded to measure diffusion (16 or fewer in the arena).",
-        "field_not_filled": "A wide band along the field's edge is empty. Is the image smaller than the field?",
+        "field_not_filled": "A wide band at the field's edge is empty. Is the image smaller than that?",
     }
 
     def __init__(self, settings: WellSettings) -> None:
@@ -137,6 +140,16 @@ class Well(Model[WellSettings, Cells]):
 
     def summarize(self, sample: Cells) -> Floats:
         return self.summaries(np.clip(sample.positions_um, 0, self.settings.field_um))
+
+    def disturbances(self, settings: WellSettings) -> Mapping[str, WellSettings]:
+        """Half of the births are cancelled by further deaths, so net growth stays as drawn."""
+        faster = min(settings.log10_proliferation + np.log10(2), -3)
+        death_per_h = settings.death_per_h + HOUR_S * 10**faster / 2
+        return {
+            "cell death": settings.model_copy(
+                update={"log10_proliferation": faster, "death_per_h": death_per_h}
+            )
+        }
 
     def check_observed(self, sample: object) -> list[str]:
         assert isinstance(sample, Cells)

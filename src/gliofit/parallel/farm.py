@@ -7,9 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gliofit.errors import GliofitError
 from gliofit.parallel.progress import Progress
-from gliofit.parallel.stopping import StopRequest
+from gliofit.parallel.stopping import StopRequest, stopped
 from gliofit.parallel.world import WORK_TAG, World
 
 # In a job of up to this many ranks the master's core would be missed, so it works too, in a thread.
@@ -63,7 +62,7 @@ def farm_all(world: World, work: Work, count: int, noun: str, stop: StopRequest)
 
     def check() -> None:
         if progress.done < count:
-            raise GliofitError(f"Stopped with nothing written, as {stop.reason}.")
+            raise stopped(stop)
 
     world.share(check)
 

@@ -17,7 +17,8 @@ class Progress:
     def advance(self, items: int) -> None:
         self.done += items
         now = time.monotonic()
-        if now - self._reported < _INTERVAL_S and self.done < self.total:
+        is_last = self.done >= self.total and self._reported > self._started  # a brief task says nothing
+        if now - self._reported < _INTERVAL_S and not is_last:
             return
         self._reported = now
         rate = (self.done - self._done_before) / max(now - self._started, 1e-6)

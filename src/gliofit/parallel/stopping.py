@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from gliofit.errors import GliofitError
+
 _SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
 
@@ -23,6 +25,11 @@ class StopRequest:
         if self.deadline is not None and time.time() >= self.deadline:
             self.make("the time budget is used up")
         return self._reason
+
+
+def stopped(stop: StopRequest) -> GliofitError:
+    """For work that can't be resumed."""
+    return GliofitError(f"Stopped with nothing written, as {stop.reason}.")
 
 
 @contextmanager

@@ -7,13 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gliofit.bank.config import Config
 from gliofit.errors import GliofitError, explained
 from gliofit.models.base import AnyModel
 from gliofit.observations import Cells, Summarized
 from gliofit.outputs import record_beside
+from gliofit.parallel.farm import Work, farm
+from gliofit.parallel.progress import Progress
+from gliofit.parallel.stopping import StopRequest, stopped
+from gliofit.parallel.world import World
 
 _IMAGES = (".tif", ".tiff", ".png")
 _TABLES = (".csv", ".tsv", ".txt")
@@ -43,24 +47,71 @@ def list_files(paths: Sequence[str | Path]) -> list[Path]:
     return files
 
 
+def usual_workers(files: Sequence[Path], workers: int | None) -> int | None:
+    """Starting ranks takes about a second, which a small job would not win back."""
+    is_small = len(files) < 100 and sum(file.stat().st_size for file in files) < 8e6
+    return 1 if workers is None and is_small else workers
+
+
 def read_observed(
-    files: Sequence[Path], config: Config, model: AnyModel, pixel_size_um: float | None
+    world: World, stop: StopRequest, files: Sequence[Path], config: Config, pixel_size_um: float | None
 ) -> Observed:
-    names, rows, flags, sources, records = [], [], [], [], []
-    for path in files:
-        samples = _read(path, model, pixel_size_um)
-        summarized = isinstance(next(iter(samples.values())), Summarized)
-        records.append(_checked_record(path, config, model, summarized))
-        for name, sample in samples.items():
-            try:
-                flags.append([] if isinstance(sample, Summarized) else model.check_observed(sample))
-                rows.append(np.asarray(_summaries(sample, model), np.float32))
-            except GliofitError as error:
-                raise GliofitError(f"{path}: sample {name!r} doesn't match the bank: {error}.") from None
-        names += list(samples)
-        sources += [path] * len(samples)
-    agreed = {name: value for name, value in records[0].items() if all(r.get(name) == value for r in records)}
-    return Observed(_distinct(names, sources), np.array(rows), flags, sources, agreed)
+    """Every rank calls this, reads its share of the files, and gets all the samples."""
+    model = config.make_model()
+    parts: dict[int, Observed | GliofitError] = {}
+
+    def read(index: int) -> Observed | GliofitError:
+        try:
+            return _read_file(files[index], config, model, pixel_size_um)
+        except GliofitError as error:
+            return error  # to be raised on every rank
+
+    def collect(block: range, results: list[Observed | GliofitError]) -> None:
+        parts.update(zip(block, results, strict=True))
+        if any(isinstance(result, GliofitError) for result in results):
+            stop.make("a file can't be used")
+
+    def join() -> Observed:
+        good = []
+        for index in range(len(files)):
+            if isinstance(part := parts.get(index) or stopped(stop), GliofitError):
+                raise part
+            good.append(part)
+        return _joined(good)
+
+    work = Work(lambda block: list(map(read, block)), collect=collect)
+    farm(world, work, [range(len(files))], Progress("files", len(files)), stop)
+    return world.share(join)
+
+
+def _read_file(path: Path, config: Config, model: AnyModel, pixel_size_um: float | None) -> Observed:
+    samples = _read(path, model, pixel_size_um)
+    settings = _checked_record(path, config, model, isinstance(next(iter(samples.values())), Summarized))
+    flags, rows = [], np.empty((len(samples), len(model.summary_names)), np.float32)
+    for row, (name, sample) in enumerate(samples.items()):
+        try:
+            flags.append(
+                list(sample.flags) if isinstance(sample, Summarized) else model.check_observed(sample)
+            )
+            rows[row] = _summaries(sample, model)
+        except GliofitError as error:
+            raise GliofitError(f"{path}: sample {name!r} doesn't match the bank: {error}.") from None
+    return Observed(list(samples), rows, flags, [path] * len(samples), settings)
+
+
+def _joined(parts: list[Observed]) -> Observed:
+    sources = [source for part in parts for source in part.sources]
+    return Observed(
+        _distinct([name for part in parts for name in part.samples], sources),
+        np.vstack([part.summaries for part in parts]),
+        [flags for part in parts for flags in part.flags],
+        sources,
+        {
+            name: value
+            for name, value in parts[0].known_settings.items()
+            if all(part.known_settings.get(name) == value for part in parts)
+        },
+    )
 
 
 def _holds_samples(path: Path) -> bool:
@@ -95,7 +146,7 @@ def _read(path: Path, model: AnyModel, pixel_size_um: float | None) -> Mapping[s
     return read_cells(path)
 
 
-def _summaries(sample: Cells | Summarized, model: AnyModel) -> object:
+def _summaries(sample: Cells | Summarized, model: AnyModel) -> ArrayLike:
     if not isinstance(sample, Summarized):
         return model.summarize(sample)
     for name in model.distance_names:

@@ -54,7 +54,8 @@ def _request(
 
 def _job(world: World, stop: StopRequest, request: dict[str, Any]) -> None:
     simulator = Simulator(Config(**request["config"]))
-    runs, samples = range(simulator.config.draws), {}
+    runs = range(simulator.config.draws)
+    samples: dict[int, Any] = {}
 
     def compute(block: range) -> list[Any]:
         return list(simulator.samples(block, *simulator.prior.draw(block, Stream.SIMULATE)))

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import h5py
 import pandas as pd
@@ -6,18 +7,20 @@ import pandas as pd
 from gliofit.bank.config import Config, read_config
 from gliofit.bank.store import Bank
 from gliofit.outputs import check_free, provenance, whole_table
-from gliofit.parallel.launch import on_lead
-from gliofit.stages.observed import list_files, read_observed
-from gliofit.tables.text import write_table
+from gliofit.parallel.launch import on_lead, on_ranks
+from gliofit.parallel.stopping import StopRequest
+from gliofit.parallel.world import World
+from gliofit.stages.observed import list_files, read_observed, usual_workers
+from gliofit.tables.text import read_back, write_table
 
 
-@on_lead
 def summarize(
     bank_or_config: str | Path,
     /,
     *observed: str | Path,
     out: str | Path,
     pixel_size_um: float | None = None,
+    workers: int | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
     """Compute samples' summaries, as a bank has them for its simulations. `infer` takes the table too.
@@ -27,28 +30,41 @@ def summarize(
         observed: Tables of cells, label images or JSON wells, or folders of them.
         out: The table to write.
         pixel_size_um: For label images that don't state it.
+        workers: The number of cores to use; all for a large job by default.
         overwrite: Replace the table if it exists.
     """
-    config, files = _config_of(Path(bank_or_config)), list_files(observed)
-    check_free(Path(out), overwrite)
-    model = config.make_model()
-    samples = read_observed(files, config, model, pixel_size_um)
-    table = pd.DataFrame(samples.summaries, columns=model.summary_names)
-    table.insert(0, "sample", samples.samples)
-    table["flags"] = [";".join(flags) for flags in samples.flags]
-
-    # The summaries bear the mark of these settings, whatever the samples' own were.
-    used = {name: value for name, value in config.settings.items() if name in model.summary_settings}
-    record = provenance(
-        "summarize", {"bank_or_config": bank_or_config, "pixel_size_um": pixel_size_um}, files
+    files = list_files(observed)
+    on_lead(check_free)(Path(out), overwrite)
+    options = {"bank_or_config": str(bank_or_config), "pixel_size_um": pixel_size_um}
+    on_ranks(
+        _job,
+        {"files": list(map(str, files)), "out": str(out), "options": options},
+        usual_workers(files, workers),
     )
-    with whole_table(Path(out), record | {"settings": samples.known_settings | used}) as draft:
-        write_table(table, draft)
-    return table
+    return on_lead(read_back)(Path(out), ["sample", "flags"])
+
+
+def _job(world: World, stop: StopRequest, request: dict[str, Any]) -> None:
+    options, files = request["options"], list(map(Path, request["files"]))
+    config = world.share(lambda: _config_of(Path(options["bank_or_config"])))
+    samples = read_observed(world, stop, files, config, options["pixel_size_um"])
+
+    def write() -> None:
+        model = config.make_model()
+        table = pd.DataFrame(samples.summaries, columns=model.summary_names)
+        table.insert(0, "sample", samples.samples)
+        table["flags"] = [";".join(flags) for flags in samples.flags]
+        # The summaries bear the mark of these settings, whatever the samples' own were.
+        used = {name: value for name, value in config.settings.items() if name in model.summary_settings}
+        record = provenance("summarize", options, files) | {"settings": samples.known_settings | used}
+        with whole_table(Path(request["out"]), record) as draft:
+            write_table(table, draft)
+
+    world.share(write)
 
 
 def _config_of(path: Path) -> Config:
-    if h5py.is_hdf5(path) or path.suffix.lower() in (".h5", ".hdf5"):
+    if path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path):
         with Bank(path) as bank:
             return bank.config
     return read_config(path)

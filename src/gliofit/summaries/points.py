@@ -24,7 +24,7 @@ class PointSummaries:
         self.field_um = field_um
         self.area_um2 = field_um[0] * field_um[1]
         self.margin_um = margin_um
-        self.edges_um = np.arange(bins + 1) * bin_um
+        self.edges_um = np.arange(bins + 1, dtype=np.float64) * bin_um
         widest = min(field_um) * _WIDE_SHARE_OF_FIELD
         self.wide_edges_um = np.r_[0, np.geomspace(min(_WIDE_FIRST_EDGE_UM, widest / 8), widest, _WIDE_BINS)]
         self.probes_um = _even_grid(field_um, _PROBES)

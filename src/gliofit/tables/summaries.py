@@ -29,9 +29,12 @@ def read_summaries(path: Path, names: Collection[str] = ()) -> dict[str, Summari
         raise GliofitError(f"{path}: it has no columns of summaries beside sample.")
     return {
         sample: Summarized(
-            {name: value for name, value in zip(columns, row.tolist(), strict=True) if not math.isnan(value)}
+            {name: value for name, value in zip(columns, row.tolist(), strict=True) if not math.isnan(value)},
+            tuple(filter(None, flags.split(";"))),
         )
-        for sample, row in zip(samples, numbers.to_numpy(), strict=True)
+        for sample, row, flags in zip(
+            samples, numbers.to_numpy(), table.get("flags", [""] * len(table)), strict=True
+        )
     }
 
 

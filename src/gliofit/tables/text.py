@@ -87,6 +87,12 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     safe.to_csv(path, index=False, encoding="utf-8", lineterminator=ending, compression=None)
 
 
+def read_back(path: Path, texts: Collection[str]) -> pd.DataFrame:
+    """A table just as write_table was given it, given the columns that hold text."""
+    converters = dict.fromkeys(texts, _unescape)
+    return pd.read_csv(path, converters=converters, float_precision="round_trip", compression=None)
+
+
 def to_numbers(path: Path, column: pd.Series, decimal: str = ".") -> pd.Series:
     """Turn a column that is indexed by line into finite numbers, with NaN where it is blank."""
     if column.dtype.kind in "iuf":

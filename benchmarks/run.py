@@ -1,0 +1,16 @@
+"""Run the benchmarks, or those named, and print their figures. Run it on a quiet machine."""
+
+import os
+import platform
+import sys
+from importlib import import_module
+
+BENCHMARKS = ["well_speed", "law", "bank_scale"]
+
+if __name__ == "__main__":
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    for name in sys.argv[1:] or BENCHMARKS:
+        module = import_module(name)
+        print(f"\n{name}: {module.__doc__.splitlines()[0]}")
+        for label, figure in module.measure():
+            print(f"  {label:<40} {figure}", flush=True)

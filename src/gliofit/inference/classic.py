@@ -1,0 +1,107 @@
+"""The published methods: rejection, and rejection with a local linear adjustment."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gliofit import kernels
+from gliofit.inference.evidence import Evidence, Kind, measure
+from gliofit.inference.method import Accepted, Method, Reference
+from gliofit.inference.posteriors import mode, systematic_sample
+from gliofit.inference.scaling import Singles, inverse_spread
+from gliofit.models.base import Floats
+
+_MOST_FOR_REGRESSION = 2000
+_DRAWS_PER_COEFFICIENT = 8
+_SMOOTHING = 0.1  # of a prior's range (Malik et al. 2024)
+_RIDGE = 1e-3
+_EDGE = 1e-6  # keeps the logit finite
+
+
+class Rejection(Method):
+    """The nearest draws are the posterior, and its mode is the estimate (Rosen et al. 2023)."""
+
+    def __init__(self, reference: Reference, share: float | None) -> None:
+        super().__init__(reference, share)
+        # A spare column for each parameter that can be measured.
+        spare = [(0, 0), (0, int(reference.measurable.sum()))]
+        self.table = reference.table(reference.model.distance_names, lambda _, values: np.pad(values, spare))
+        self.width = len(reference.distance_columns)
+        self.scales = inverse_spread(self.table.summaries[:100_000, : self.width])
+        self._measured_for: tuple[float, ...] | None = None
+
+    def accept(self, evidence: Evidence, kind: Kind) -> Accepted:
+        usable = len(self.table.draws)
+        keep = self.count_to_accept(usable, self.reference.model.accepted_share * usable)
+        _, rows, distances = self.nearest(evidence, kind, keep)
+        samples = self.reference.prior.shares(self.table.parameters[rows])
+        return Accepted(samples, mode(samples), self.table.draws[rows], distances[:, -1])
+
+    def nearest(self, evidence: Evidence, kind: Kind, keep: int) -> tuple[Singles, NDArray[np.intp], Singles]:
+        """The samples as rows of the table, the table's nearest rows to each, and their distances."""
+        reference, measurable = self.reference, self.reference.measurable
+        sd = np.array(kind.sd)[measurable]
+        if measurable.any() and kind.sd != self._measured_for:
+            shares = reference.prior.shares(self.table.parameters)[:, measurable]
+            self.table.summaries[:, self.width :] = measure(shares, sd, np.random.default_rng(0))
+            self._measured_for = kind.sd
+        summaries = evidence.summaries[:, reference.distance_columns]
+        scales = reference.model.distance_scales(summaries)
+        targets = np.hstack([summaries, evidence.measured[:, measurable]], dtype=np.float32)
+        all_scales = np.empty_like(targets)
+        all_scales[:, : self.width] = self.scales if scales is None else scales
+        all_scales[:, self.width :] = 1 / np.sqrt(
+            1 / 12 + sd**2
+        )  # by its spread too; 0 if it wasn't measured
+        return targets, *kernels.closest_rows(self.table.summaries, targets, all_scales, keep)
+
+
+class Regression(Rejection):
+    """The nearest draws, moved along a weighted linear fit of their logits (Malik et al. 2024)."""
+
+    def accept(self, evidence: Evidence, kind: Kind) -> Accepted:
+        usable, columns = self.table.summaries.shape
+        usual = min(self.reference.model.accepted_share * usable, _MOST_FOR_REGRESSION)
+        keep = self.count_to_accept(usable, usual, max(_DRAWS_PER_COEFFICIENT * (columns + 1), 50))
+        targets, rows, distances = self.nearest(evidence, kind, keep)
+        bandwidth = distances[:, -1:] * (1 + 1 / keep) + 1e-30  # just wide enough to let the last one in
+        weights = 1 - (distances / bandwidth) ** 2
+
+        original = self.reference.prior.shares(self.table.parameters[rows])
+        clipped = np.clip(original, _EDGE, 1 - _EDGE)
+        logits = _adjusted(
+            np.log(clipped / (1 - clipped)), self.table.summaries[rows] - targets[:, None], weights
+        )
+        adjusted = self.reference.inside_prior((1 + np.tanh(logits / 2)) / 2, original)
+        samples = np.take_along_axis(adjusted, systematic_sample(weights, keep)[..., None], axis=1)
+        return Accepted(samples, _smoothed_mean(adjusted, weights), self.table.draws[rows], distances[:, -1])
+
+
+def _adjusted(values: Floats, offsets: Singles, weights: Floats) -> Floats:
+    """Move each draw's values to where its summaries' offsets from the observed ones would be 0."""
+    weights = (weights / weights.sum(axis=1, keepdims=True))[:, None, :]
+    centre = weights @ offsets
+    offsets = offsets - centre
+    weighted = offsets.transpose(0, 2, 1) * weights
+    covariance = (weighted @ offsets).astype(float)
+    variances = np.diagonal(covariance, axis1=1, axis2=2)
+    # The ridge settles summaries that repeat one another, and ones that don't vary among the accepted.
+    ridge = np.where(variances > 1e-10 * centre[:, 0] ** 2, _RIDGE * variances, 1e30) + 1e-30
+    mean = weights @ values
+    slopes = np.linalg.solve(
+        covariance + ridge[:, :, None] * np.eye(offsets.shape[2]), weighted @ (values - mean)
+    )
+    # A fit lies nearer to its own draws than to new ones.
+    fitted_share = (offsets.shape[2] + 1) * (weights**2).sum(axis=2, keepdims=True)
+    residuals = (values - mean - offsets @ slopes) / (1 - np.minimum(fitted_share, 0.5))
+    return mean - centre @ slopes + residuals
+
+
+def _smoothed_mean(shares: Floats, weights: Floats) -> Floats:
+    """The mean of the Epanechnikov density estimate, with what spills over the prior's ends folded back."""
+
+    def spill(distance: Floats) -> Floats:
+        t = np.minimum(distance / _SMOOTHING, 1)
+        return _SMOOTHING * (1 - t) * (1 - t) * (1 - t) * (3 + t) / 8
+
+    means = shares + spill(shares) - spill(1 - shares)
+    return (weights[:, None] @ means)[:, 0] / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,73 @@
+"""Tables of estimates, and the flags that any model's samples can get."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gliofit.inference.method import Reference
+from gliofit.inference.misfit import MISFIT_P
+from gliofit.models.base import Flags, Floats
+
+_UNINFORMED_WIDTH = 0.7  # of the 90 % interval, as a share of the prior's range
+_EDGE_LIKELIHOOD = 0.5  # of its peak
+
+
+def estimate_table(
+    reference: Reference,
+    shares: tuple[Floats, Floats, Floats],
+    log_likelihood: NDArray[np.float16],
+    flags: Flags,
+    fit_p: Floats | None = None,
+) -> pd.DataFrame:
+    """`shares` are the estimates and their intervals' ends. The model's own flags are added to `flags`."""
+    model, prior = reference.model, reference.prior
+    estimates, low, high = map(prior.at_shares, shares)
+    triples = {name: (estimates[:, at], low[:, at], high[:, at]) for at, name in enumerate(prior.names)}
+    for name, unit in model.units.items():
+        if unit.parameter in prior.names:
+            estimate, *ends = map(unit.convert, triples[unit.parameter])
+            triples[name] = (estimate, np.minimum(*ends), np.maximum(*ends))
+    columns: dict[str, object] = {
+        name + suffix: values
+        for name, triple in triples.items()
+        for suffix, values in zip(("", "_q05", "_q95"), triple, strict=True)
+    }
+
+    flags = {**flags, **model.flags(prior.values(estimates))}
+    if fit_p is not None:
+        columns["fit_p"] = fit_p
+        flags = {"misfit": fit_p < MISFIT_P, **flags}
+    for at, name in enumerate(prior.names):
+        if not reference.measurable[at]:
+            uninformed = shares[2][:, at] - shares[1][:, at] > _UNINFORMED_WIDTH
+            at_edge = (
+                np.exp(log_likelihood[:, at, [0, -1]].astype(float)) > _EDGE_LIKELIHOOD
+            ).T & ~uninformed
+            flags |= {
+                f"{name}_uninformed": uninformed,
+                f"{name}_at_lower_edge": at_edge[0],
+                f"{name}_at_upper_edge": at_edge[1],
+            }
+    for name, causes in model.unmeasured.items():
+        if f"{name}_uninformed" in flags:
+            columns[f"{name}_measured"] = ~np.any(
+                [flags[flag] for flag in (*causes, f"{name}_uninformed")], axis=0
+            )
+    names = np.array(list(flags), object)
+    raised = np.column_stack([np.zeros((len(estimates), 0), bool), *flags.values()])
+    return pd.DataFrame(columns | {"flags": [";".join(names[row]) for row in raised]})
+
+
+def flag_meanings(reference: Reference) -> Mapping[str, str]:
+    meanings = {
+        "misfit": f"The bank has nothing like this sample (fit_p < {MISFIT_P}). Don't trust its estimates."
+    }
+    for name in reference.prior.names:
+        meanings |= {
+            f"{name}_uninformed": "The data say next to nothing about it.",
+            f"{name}_at_lower_edge": "It may lie below the prior's range: read it as an upper bound.",
+            f"{name}_at_upper_edge": "It may lie above the prior's range: read it as a lower bound.",
+        }
+    return meanings | dict(reference.model.flag_meanings)

@@ -1,0 +1,69 @@
+"""A sample's likelihood in compact form: its posterior over the prior. Parameters are shares, from 0 to 1."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.fft import dct, idct
+
+from gliofit.models.base import Floats
+
+BINS = 128
+CENTRES = (np.arange(BINS) + 0.5) / BINS
+UNIFORM_PRECISION = 12  # 1 / the variance of a uniform share
+
+_BANDWIDTH = 0.2  # in the posterior's standard deviations
+# A few hundred samples say nothing of the far tails, and one sample's must not overrule all others'.
+_TAIL_WEIGHT, _TAIL_BANDWIDTH, _FLOOR = 0.01, 1.5, 1e-5
+_LEAST_SD = 0.25 / BINS
+
+
+class Likelihoods(NamedTuple):
+    """The first axis of each array runs over observed samples."""
+
+    log: NDArray[np.float16]  # by parameter, with the others integrated out, at CENTRES; 0 at its peak
+    information: Floats  # what the picture adds to the parameters' precision matrix
+    prior_precision: Floats  # by parameter: of the prior and of any measurement
+
+    def rows(self, rows: NDArray[np.intp] | NDArray[np.bool_]) -> "Likelihoods":
+        return Likelihoods(self.log[rows], self.information[rows], self.prior_precision[rows])
+
+    @staticmethod
+    def of(samples: Floats, sd: Floats, prior_density: Floats) -> "Likelihoods":
+        """From posterior samples, the measurements' sd, and the prior's marginal densities at CENTRES."""
+        centred = samples - samples.mean(axis=1, keepdims=True)
+        identity = np.eye(samples.shape[2])
+        covariance = centred.transpose(0, 2, 1) @ centred / samples.shape[1] + _LEAST_SD**2 * identity
+        spread = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        counts = binned(samples, BINS) * (BINS / samples.shape[1])
+        bandwidth = _BANDWIDTH * max(1, (500 / samples.shape[1]) ** 0.2)
+        density = blurred(counts, bandwidth * spread) + _TAIL_WEIGHT * blurred(
+            counts, _TAIL_BANDWIDTH * spread
+        )
+        log = np.log((np.maximum(density, 0) + _FLOOR) / prior_density)
+
+        prior_precision = UNIFORM_PRECISION + 1 / np.maximum(sd, _LEAST_SD) ** 2
+        # Noise can make a posterior wider than the prior, but information is never negative.
+        scale = np.sqrt(prior_precision[:, :, None] * prior_precision[:, None, :])
+        variances, axes = np.linalg.eigh(covariance * scale)
+        information = (axes * np.maximum(1 / variances - 1, 0)[:, None, :]) @ axes.transpose(0, 2, 1) * scale
+        return Likelihoods(peaked(log), information, prior_precision)
+
+
+def peaked(log: Floats) -> NDArray[np.float16]:
+    return np.maximum(log - log.max(axis=-1, keepdims=True), -1000).astype(np.float16)
+
+
+def binned(shares: Floats, bins: int) -> NDArray[np.intp]:
+    """Histograms along axis 1 of (n, samples, parameters), as (n, parameters, bins)."""
+    count, _, parameters = shares.shape
+    index = np.clip((shares * bins).astype(np.intp), 0, bins - 1)
+    index += np.arange(count * parameters).reshape(count, 1, parameters) * bins
+    return np.bincount(index.ravel(), minlength=count * parameters * bins).reshape(count, parameters, bins)
+
+
+def blurred(values: Floats, sd: Floats | float) -> Floats:
+    """Convolved along the last axis with a normal density that is reflected at 0 and 1."""
+    # The discrete heat kernel: unlike a sampled normal one, it stays positive when narrower than a bin.
+    rates = 2 * (BINS * np.sin(np.pi * np.arange(BINS) / (2 * BINS))) ** 2
+    return idct(dct(values) * np.exp(-rates * np.square(sd)[..., None]))

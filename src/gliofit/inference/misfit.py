@@ -1,0 +1,58 @@
+"""A goodness-of-fit test: is a sample as close to the bank's draws as they are to one another?"""
+
+import numpy as np
+
+from gliofit import kernels
+from gliofit.inference.evidence import Evidence, Kind, measure
+from gliofit.inference.method import Reference
+from gliofit.inference.scaling import Scaling, Singles
+from gliofit.models.base import Floats
+
+MISFIT_P = 0.005
+_DRAWS = 6000
+_NEIGHBOURS = 20
+
+
+class FitTest:
+    """The statistic is a sample's distance to its nearest draws, over theirs to their own nearest.
+
+    As in the local outlier factor (Breunig et al. 2000), the ratio allows for noisy and sharp regions.
+    The draws themselves give its distribution. It doesn't depend on the method of fitting.
+    """
+
+    def __init__(self, reference: Reference) -> None:
+        self.reference = reference
+        self.table = reference.table(reference.model.summary_names, most_draws=_DRAWS)
+        self.scaling = Scaling.of(self.table.summaries)
+        self._nulls: dict[Kind, _Null] = {}
+
+    def p_values(self, evidence: Evidence) -> Floats:
+        p_values = np.empty(len(evidence))
+        for kind, rows in evidence.kinds():
+            if kind not in self._nulls:
+                shares = self.reference.prior.shares(self.table.parameters)
+                measured = measure(shares, kind.sd, np.random.default_rng(0))
+                self._nulls[kind] = _Null(self._points(self.table.summaries, measured, kind))
+            p_values[rows] = self._nulls[kind].p_values(
+                self._points(evidence.summaries[rows], evidence.measured[rows], kind)
+            )
+        return p_values
+
+    def _points(self, summaries: Singles, measured: Floats, kind: Kind) -> Singles:
+        columns = slice(None) if kind.complete else self.reference.distance_columns
+        scaled = (measured / np.sqrt(1 / 12 + np.square(kind.sd)))[:, kind.is_measured]
+        return np.hstack([self.scaling(summaries)[:, columns], scaled], dtype=np.float32)
+
+
+class _Null:
+    def __init__(self, points: Singles) -> None:
+        self.points = points
+        rows, distances = kernels.closest_rows(points, points, 1, _NEIGHBOURS + 1)
+        self.isolation = distances[:, 1:].mean(axis=1) + 1e-6  # the nearest is the draw itself
+        self.statistics = np.sort(self.isolation / self.isolation[rows[:, 1:]].mean(axis=1))
+
+    def p_values(self, points: Singles) -> Floats:
+        rows, distances = kernels.closest_rows(self.points, points, 1, _NEIGHBOURS)
+        statistics = (distances.mean(axis=1) + 1e-6) / self.isolation[rows].mean(axis=1)
+        as_large = len(self.statistics) - np.searchsorted(self.statistics, statistics)
+        return (as_large + 1) / (len(self.statistics) + 1)

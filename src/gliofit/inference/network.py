@@ -1,0 +1,117 @@
+"""A trained network: from a sample to each parameter's posterior mean and spread. It needs NumPy alone."""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from gliofit.inference.scaling import Scaling, Singles
+from gliofit.models.base import Floats
+from gliofit.outputs import Record, whole_file
+
+FORMAT, FORMAT_VERSION = "gliofit network", 1
+SD_RANGE = (2.0**-8, 0.5)  # of the measurements that it is trained on
+_ROOT_12 = np.float32(np.sqrt(12))  # gives a uniform share a spread of 1
+_MOST_SPREADS = 6
+_AT_ONCE = 2048  # rows whose layers stay in cache
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """How a sample is presented to the network."""
+
+    scaling: Scaling
+    is_basic: NDArray[np.bool_]  # by summary: those that every sample has
+    measurable: NDArray[np.bool_]  # by parameter
+
+    def __call__(
+        self, summaries: Singles, complete: NDArray[np.bool_] | bool, measured: Floats, sd: Floats
+    ) -> Singles:
+        complete = np.broadcast_to(complete, len(summaries))[:, None]
+        scaled = np.clip(self.scaling(summaries), -_MOST_SPREADS, _MOST_SPREADS)
+        sd = np.broadcast_to(sd, measured.shape)[:, self.measurable]
+        known = sd <= SD_RANGE[1]
+        # Shrunk as a normal prior would, so that a vague measurement fades into none.
+        value = standardized(measured[:, self.measurable]) / (1 + 12 * sd**2) * known
+        sharpness = -np.log2(np.clip(sd, *SD_RANGE)) / 4 * known
+        return np.hstack(
+            [np.where(complete | self.is_basic, scaled, 0), ~complete, value, sharpness], dtype=np.float32
+        )
+
+
+@dataclass(frozen=True)
+class Network:
+    inputs: Inputs
+    layers: list[tuple[Singles, Singles]]  # weights and biases; SiLU between them
+    optimism: Floats  # by parameter: its errors on new draws over those on the bank's
+    bank_fingerprint: str
+
+    def __call__(self, summaries: Singles, complete: bool, measured: Floats, sd: Floats) -> Singles:
+        """The standardized means, then the logarithms of their spreads."""
+        inputs = self.inputs(summaries, complete, measured, sd)
+        return np.vstack(
+            [forward(self.layers, rows) for rows in np.split(inputs, range(_AT_ONCE, len(inputs), _AT_ONCE))]
+        )
+
+    def save(self, path: Path, record: Record) -> None:
+        with whole_file(path) as draft, h5py.File(draft, "w", libver=("v108", "v108"), locking=False) as file:
+            texts = {
+                "format": FORMAT,
+                "bank_fingerprint": self.bank_fingerprint,
+                "provenance": json.dumps(record),
+            }
+            file.attrs.update(
+                {name: np.bytes_(text) for name, text in texts.items()}, format_version=FORMAT_VERSION
+            )
+            arrays = {field.name: getattr(self.inputs.scaling, field.name) for field in fields(Scaling)}
+            arrays |= {
+                "is_basic": self.inputs.is_basic,
+                "measurable": self.inputs.measurable,
+                "optimism": self.optimism,
+            }
+            for index, (weights, biases) in enumerate(self.layers):
+                arrays |= {f"layers/{index}/weights": weights, f"layers/{index}/biases": biases}
+            for name, array in arrays.items():
+                file.create_dataset(name, data=array, fletcher32=True)
+
+    @staticmethod
+    def load(path: Path) -> "Network | None":
+        """None unless the file is a whole network of this format."""
+        try:
+            with h5py.File(path, "r", locking=False) as file:
+                if (file.attrs["format"], file.attrs["format_version"]) != (FORMAT.encode(), FORMAT_VERSION):
+                    return None
+                scaling = Scaling(*(file[field.name][()] for field in fields(Scaling)))
+                layers = [file[f"layers/{index}"] for index in range(len(file["layers"]))]
+                return Network(
+                    Inputs(scaling, file["is_basic"][()], file["measurable"][()]),
+                    [(layer["weights"][()], layer["biases"][()]) for layer in layers],
+                    file["optimism"][()],
+                    file.attrs["bank_fingerprint"].decode(),
+                )
+        except (OSError, KeyError, RuntimeError):
+            return None
+
+
+def forward(layers: list[tuple[Singles, Singles]], values: Singles) -> Singles:
+    for weights, biases in layers[:-1]:
+        values = values @ weights + biases
+        values /= 1 + np.exp(np.minimum(-values, 80))
+    return values @ layers[-1][0] + layers[-1][1]
+
+
+def standardized(shares: Floats) -> Floats:
+    return (shares - 0.5) * _ROOT_12
+
+
+def unstandardized(values: Floats) -> Floats:
+    return values / _ROOT_12 + 0.5
+
+
+def errors(outputs: Singles, shares: Floats) -> Floats:
+    """How many of its own spreads each true parameter lies from the network's mean."""
+    means, log_spreads = np.split(outputs, 2, axis=-1)
+    return (standardized(shares) - means) * np.exp(-log_spreads)

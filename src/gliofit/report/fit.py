@@ -1,0 +1,202 @@
+"""The report of `infer`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+
+from gliofit.bank.prior import Prior
+from gliofit.inference.estimates import flag_meanings
+from gliofit.inference.likelihood import binned
+from gliofit.inference.method import Reference
+from gliofit.models.base import AnyModel, Curve, Floats
+from gliofit.report.page import BLUE, GREY, INK, ORANGE, Page
+
+MOST_SHOWN = 384  # a plate; of more, only a page's worth
+_PER_FIGURE = 24
+_BINS = 30
+_ROW_HEIGHT = 0.86
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The samples that are drawn one by one."""
+
+    estimates: pd.DataFrame
+    samples: Floats  # of their posteriors, as shares of the priors' ranges
+    observed_curves: Floats
+    accepted_curves: Floats  # the 5, 50 and 95 % points, on the first axis
+
+
+def choose_shown(estimates: pd.DataFrame) -> list[int]:
+    if len(estimates) <= MOST_SHOWN:
+        return list(range(len(estimates)))
+    return [at * len(estimates) // _PER_FIGURE for at in range(_PER_FIGURE)]
+
+
+def draw_fit(
+    page: Page, reference: Reference, estimates: pd.DataFrame, conditions: pd.DataFrame | None, shown: Shown
+) -> None:
+    model, prior = reference.model, reference.prior
+    if conditions is not None:
+        page.heading("Conditions")
+        cut = (
+            f" These are the first {MOST_SHOWN}; conditions.csv has all."
+            if len(conditions) > MOST_SHOWN
+            else ""
+        )
+        page.text(
+            f"Joint estimates of each condition's mean, allowing for differences between its wells.{cut}"
+        )
+        page.table(_readable(model, prior, conditions[:MOST_SHOWN]))
+
+    page.heading("Estimates")
+    if len(shown.estimates) < len(estimates):
+        page.text(f"{len(shown.estimates)} of the {len(estimates):,} samples; estimates.csv has them all.")
+    page.table(_readable(model, prior, shown.estimates))
+    counts = estimates["flags"].str.split(";").explode().value_counts().drop("", errors="ignore")
+    meanings = flag_meanings(reference)
+    page.terms({f"{flag} ({count:,})": meanings.get(flag, "") for flag, count in counts.items()})
+    if len(estimates) > 1 and len(prior.names) > 1:
+        _draw_overview(page, model, prior, estimates)
+
+    page.heading("Each sample")
+    for number, first in enumerate(range(0, len(shown.estimates), _PER_FIGURE), 1):
+        _draw_rows(page, f"samples_{number:02}", model, prior, shown, slice(first, first + _PER_FIGURE))
+
+
+def _readable(model: AnyModel, prior: Prior, estimates: pd.DataFrame) -> pd.DataFrame:
+    """The leading columns, then each parameter in everyday units, as "estimate (low to high)"."""
+    everyday = {unit.parameter: name for name, unit in model.units.items()}
+    parameters = [name for name in prior.names if name in estimates]
+    table = estimates.iloc[:, : estimates.columns.get_loc(parameters[0]) if parameters else -1].fillna("")
+    for parameter in parameters:
+        name = everyday.get(parameter, parameter)
+        rows = estimates[[name, f"{name}_q05", f"{name}_q95"]].map(_three_digits).to_numpy()
+        table[f"{model.labels.get(name, name)}, 90 % interval"] = [
+            f"{estimate if measured else 'not measured'} ({low} to {high})"
+            for (estimate, low, high), measured in zip(rows, _measured(estimates, parameter), strict=True)
+        ]
+    if "fit_p" in estimates:
+        table["fit_p"] = estimates["fit_p"].map("{:.2g}".format)
+    return table.assign(flags=estimates["flags"].str.replace(";", ", "))
+
+
+def _three_digits(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"
+
+
+def _measured(estimates: pd.DataFrame, parameter: str) -> pd.Series:
+    return estimates.get(f"{parameter}_measured", pd.Series(True, estimates.index))
+
+
+def _draw_overview(page: Page, model: AnyModel, prior: Prior, estimates: pd.DataFrame) -> None:
+    y, x = prior.names[:2]
+    measured = _measured(estimates, y)
+    caption = "All samples' estimates, over the range of the bank's priors."
+    with page.figure("overview", caption, (6.5, 4), estimates[["sample", x, y, "flags"]]) as figure:
+        axes = figure.add_axes((0.11, 0.13, 0.68, 0.84))
+        few = len(estimates) <= 2 * _PER_FIGURE
+        for label, colour, rows in [
+            ("measured", BLUE, estimates[measured]),
+            ("not measured", GREY, estimates[~measured]),
+        ]:
+            if few:
+                axes.vlines(rows[x], rows[f"{y}_q05"], rows[f"{y}_q95"], colour, alpha=0.35, lw=1)
+                axes.hlines(rows[y], rows[f"{x}_q05"], rows[f"{x}_q95"], colour, alpha=0.35, lw=1)
+            size = float(np.clip(200 / np.sqrt(len(estimates)), 1, 24))
+            axes.scatter(rows[x], rows[y], size, colour, lw=0, label=label, rasterized=len(estimates) > 1000)
+        axes.set(xlabel=model.labels.get(x, x), ylabel=model.labels.get(y, y))
+        axes.set(xlim=(prior.low[1], prior.high[1]), ylim=(prior.low[0], prior.high[0]))
+        if not measured.all():
+            axes.legend(loc="upper left", bbox_to_anchor=(1, 1), markerscale=np.sqrt(24 / size))
+
+
+def _draw_rows(page: Page, name: str, model: AnyModel, prior: Prior, shown: Shown, rows: slice) -> None:
+    """A row for each sample, in a few shared axes: axes of their own would take seconds a plate."""
+    estimates, observed, accepted = (
+        shown.estimates.iloc[rows],
+        shown.observed_curves[rows],
+        shown.accepted_curves[:, rows],
+    )
+    shares = binned(shown.samples[rows], _BINS) / shown.samples.shape[1]
+    edges = np.linspace(prior.low, prior.high, _BINS + 1).T
+    data = [
+        _tidy(estimates["sample"], parameter, (edges[at, 1:] + edges[at, :-1]) / 2, value=shares[:, at])
+        for at, parameter in enumerate(prior.names)
+    ]
+    caption = (
+        "Posteriors over each prior's range, with the estimate and its 90 % interval; grey if not measured."
+    )
+    if curve := model.curve:
+        bands = dict(zip(["accepted_q05", "accepted_q50", "accepted_q95"], accepted, strict=True))
+        data.append(_tidy(estimates["sample"], curve.y_label, curve.x, value=observed, **bands))
+        caption = (
+            f"Left: the observed {curve.y_label} (orange) against the median and 90 % band of the accepted "
+            "draws (blue), from 0 to the number beside it; of a well with several fields, the first. "
+            f"Right: {caption}"
+        )
+    count = len(estimates)
+    height = 0.85 + count * (0.45 if count > 8 else 0.8)
+    with page.figure(name, caption, (11, height), pd.concat(data)) as figure:
+        widths = [1.5] * bool(curve) + [1] * len(prior.names)
+        margins = {
+            "left": 0.13,
+            "right": 0.985,
+            "bottom": 0.5 / height,
+            "top": 1 - 0.3 / height,
+            "wspace": 0.2,
+        }
+        panels = figure.subplots(1, len(widths), squeeze=False, width_ratios=widths, gridspec_kw=margins)[0]
+        floors = np.arange(count, dtype=float)[::-1, None]
+        for panel in panels:
+            panel.hlines(floors, 0, 1, "#d8dde3", lw=0.6, transform=panel.get_yaxis_transform())
+            panel.set(ylim=(-0.15, count), yticks=[])
+            panel.spines["left"].set_visible(False)
+            panel.tick_params(left=False, labeltop=count > 8)
+        labels = [text if len(text) <= 20 else f"…{text[-19:]}" for text in estimates["sample"]]
+        panels[0].set_yticks(floors[:, 0] + 0.4, labels)
+        if curve:
+            _draw_curves(panels[0], curve, observed, accepted, floors)
+        for at, (parameter, panel) in enumerate(zip(prior.names, panels[bool(curve) :], strict=True)):
+            _draw_posteriors(panel, estimates, parameter, edges[at], shares[:, at], floors)
+            panel.set(xlabel=model.labels.get(parameter, parameter), xlim=edges[at, [0, -1]])
+
+
+def _draw_curves(panel: Axes, curve: Curve, observed: Floats, accepted: Floats, floors: Floats) -> None:
+    tops = np.ceil(np.maximum(observed, accepted[2]).max(axis=1, keepdims=True).clip(1))
+    low, middle, high, seen = floors + _ROW_HEIGHT * np.array([*accepted, observed]) / tops
+    band = _outlines(np.r_[curve.x, curve.x[::-1]], np.hstack([low, high[:, ::-1]]))
+    panel.add_collection(PolyCollection(band, color=BLUE, alpha=0.22, lw=0))
+    panel.add_collection(LineCollection(_outlines(curve.x, middle), color=BLUE, lw=0.9))
+    panel.add_collection(LineCollection(_outlines(curve.x, seen), color=ORANGE, lw=1.2))
+    for floor, top in zip(floors[:, 0], tops[:, 0], strict=True):
+        place = {"transform": panel.get_yaxis_transform(), "va": "top", "size": 7, "color": "#59636e"}
+        panel.text(1.01, floor + _ROW_HEIGHT, f"{top:g}", **place)  # type: ignore[arg-type]
+    panel.set(xlabel=f"{curve.y_label} by {curve.x_label}", xlim=(min(curve.x[0], 0), curve.x[-1]))
+
+
+def _draw_posteriors(
+    panel: Axes, estimates: pd.DataFrame, parameter: str, edges: Floats, shares: Floats, floors: Floats
+) -> None:
+    heights = np.pad(np.repeat(shares / shares.max(axis=1, keepdims=True), 2, axis=1), [(0, 0), (1, 1)])
+    colours = np.where(_measured(estimates, parameter), BLUE, GREY)
+    steps = _outlines(np.repeat(edges, 2), floors + 0.75 * heights)
+    panel.add_collection(PolyCollection(steps, facecolors=list(colours), alpha=0.55, lw=0))
+    panel.hlines(floors, estimates[f"{parameter}_q05"], estimates[f"{parameter}_q95"], INK, lw=1.4)
+    panel.scatter(estimates[parameter], floors, 16, INK, zorder=3, clip_on=False)
+
+
+def _outlines(x: Floats, rows: Floats) -> list[Floats]:
+    return [np.column_stack([x, y]) for y in rows]
+
+
+def _tidy(samples: pd.Series, quantity: str, x: Floats, **columns: Floats) -> pd.DataFrame:
+    named = {
+        "sample": np.repeat(samples.to_numpy(), len(x)),
+        "quantity": quantity,
+        "x": np.tile(x, len(samples)),
+    }
+    return pd.DataFrame(named | {name: values.ravel() for name, values in columns.items()})

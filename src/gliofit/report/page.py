@@ -1,0 +1,71 @@
+"""One self-contained page, with each figure also saved as SVG beside its data."""
+
+import warnings
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import pandas as pd
+from jinja2 import Environment, PackageLoader
+from matplotlib.figure import Figure
+
+from gliofit.outputs import Record, write_record
+from gliofit.tables.text import write_table
+
+INK, BLUE, ORANGE, GREY = "#1c2430", "#2f6fb3", "#d9731a", "#9aa3ad"
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "gliofit",
+    "text.parse_math": False,  # a $ in a sample's name is text
+}
+
+
+class Page:
+    """Collects sections in order; `write` puts report.html and provenance.json in the folder."""
+
+    def __init__(self, folder: Path, title: str, record: Record) -> None:
+        self.folder, self.title, self.record = folder, title, record
+        self._blocks: list[dict[str, Any]] = []
+
+    def heading(self, text: str) -> None:
+        self._blocks.append({"heading": text})
+
+    def text(self, text: str) -> None:
+        self._blocks.append({"text": text})
+
+    def terms(self, meanings: Mapping[str, str]) -> None:
+        self._blocks.append({"terms": meanings})
+
+    def table(self, frame: pd.DataFrame) -> None:
+        self._blocks.append({"columns": list(frame.columns), "rows": frame.astype(str).to_numpy().tolist()})
+
+    @contextmanager
+    def figure(
+        self, name: str, caption: str, inches: tuple[float, float], data: pd.DataFrame
+    ) -> Iterator[Figure]:
+        path = self.folder / "figures" / f"{name}.svg"
+        path.parent.mkdir(exist_ok=True)
+        with mpl.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+            figure = Figure(figsize=inches)
+            yield figure
+            figure.savefig(path, metadata={"Date": None}, dpi=150)
+        write_table(data, path.with_suffix(".csv"))
+        self._blocks.append({"svg": b64encode(path.read_bytes()).decode(), "caption": caption, "name": name})
+
+    def write(self) -> None:
+        template = Environment(loader=PackageLoader("gliofit.report", "."), autoescape=True).get_template(
+            "page.html"
+        )
+        html = template.render(title=self.title, blocks=self._blocks, record=self.record)
+        (self.folder / "report.html").write_text(html, encoding="utf-8")
+        write_record(self.record, self.folder / "provenance.json")

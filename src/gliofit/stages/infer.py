@@ -1,0 +1,119 @@
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gliofit.bank.store import Bank
+from gliofit.inference.evidence import Evidence
+from gliofit.inference.learned import network_of
+from gliofit.inference.method import Method, Reference
+from gliofit.inference.methods import MethodName, check_method, make_method
+from gliofit.inference.misfit import FitTest
+from gliofit.inference.posteriors import Posteriors
+from gliofit.models.base import Floats
+from gliofit.outputs import check_free, provenance
+from gliofit.parallel.farm import Work, farm_all
+from gliofit.parallel.launch import on_lead, on_ranks
+from gliofit.parallel.stopping import StopRequest
+from gliofit.parallel.world import World
+from gliofit.stages.design import read_design
+from gliofit.stages.observed import list_files, read_observed, usual_workers
+from gliofit.tables.text import read_back
+
+# Blocks are the same on any number of ranks, so the results are too.
+_BLOCK = 128
+
+
+def infer(
+    bank: str | Path,
+    /,
+    *observed: str | Path,
+    out: str | Path,
+    method: MethodName = "learned",
+    plate_map: str | Path | None = None,
+    accept: float | None = None,
+    pixel_size_um: float | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Fit samples against a bank, and write estimates.csv, posteriors.h5 and report.html.
+
+    Args:
+        bank: The bank file.
+        observed: Tables of cells or summaries, label images or JSON wells, or folders of them.
+        out: The folder to write.
+        method: `learned` is the most accurate, and trains a network once for each bank. `rejection` is the
+            method of Rosen et al. (2023), and `regression` that of Malik et al. (2024).
+        plate_map: A table of the samples' wells, conditions and known settings.
+        accept: The share of the bank's draws to accept, in place of the method's own.
+        pixel_size_um: For label images that don't state it.
+        workers: The number of cores to use; all for a large job by default.
+        overwrite: Replace earlier results in the folder.
+    """
+    check_method(method, accept)
+    files = list_files(observed)
+    on_lead(check_free)(Path(out), overwrite, folder=True)
+    options = {
+        "bank": str(bank),
+        "method": method,
+        "plate_map": plate_map and str(plate_map),
+        "accept": accept,
+        "pixel_size_um": pixel_size_um,
+    }
+    on_ranks(
+        _job,
+        {"files": list(map(str, files)), "out": str(out), "options": options},
+        usual_workers(files, workers),
+    )
+    return on_lead(read_back)(Path(out) / "estimates.csv", ["sample", "flags"])
+
+
+def _job(world: World, stop: StopRequest, request: dict[str, Any]) -> None:
+    options, files = request["options"], list(map(Path, request["files"]))
+    plate_map = options["plate_map"] and Path(options["plate_map"])
+    with Bank(Path(options["bank"])) as bank:
+        reference = Reference(bank)
+        observed = read_observed(world, stop, files, bank.config, options["pixel_size_um"])
+        design = world.share(lambda: read_design(plate_map, observed, reference))
+        network = world.share(lambda: network_of(reference, stop)) if options["method"] == "learned" else None
+        method = make_method(options["method"], reference, options["accept"], network)
+        fits = fit_on_ranks(world, stop, method, FitTest(reference), design.evidence)
+
+        def write() -> None:
+            from gliofit.stages.fit_results import write_results  # only one rank needs matplotlib
+
+            assert fits
+            for note in reference.notes:
+                logging.getLogger("gliofit").warning(note)
+            record = provenance("infer", options, [*files, *filter(None, [plate_map])]) | bank_record(bank)
+            write_results(Path(request["out"]), reference, observed, design, *fits, record)
+
+        world.share(write)
+
+
+def fit_on_ranks(
+    world: World, stop: StopRequest, method: Method, test: FitTest, evidence: Evidence
+) -> tuple[Posteriors, Floats] | None:
+    """Rank 0 gets every sample's posterior and fit_p."""
+    order = np.concatenate([rows for _, rows in evidence.kinds()])  # a change of kind is costly
+    fits: list[Posteriors] = []
+    fit_p = np.empty(len(evidence))
+
+    def compute(block: range) -> tuple[Posteriors, Floats]:
+        part = evidence[order[block]]
+        return method.fit(part), test.p_values(part)
+
+    def collect(block: range, result: tuple[Posteriors, Floats]) -> None:
+        fits[:] = fits or [result[0].with_room_for(len(evidence))]
+        fits[0][order[block]], fit_p[order[block]] = result
+
+    work = Work(compute, collect=collect, smallest_block=_BLOCK, largest_block=_BLOCK)
+    farm_all(world, work, len(evidence), "samples", stop)
+    return (fits[0], fit_p) if fits else None
+
+
+def bank_record(bank: Bank) -> dict[str, object]:
+    """A bank's fingerprint stands for its checksum, and costs no pass over the file."""
+    return {"bank": {"fingerprint": bank.fingerprint(), "config": bank.header.config}}
