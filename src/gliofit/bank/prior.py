@@ -20,6 +20,7 @@ class Stream(IntEnum):
     BANK = 0
     SIMULATE = 1
     VALIDATE = 2
+    REFINE = 3
 
 
 class Prior:

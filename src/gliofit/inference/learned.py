@@ -42,7 +42,11 @@ class Learned(Method):
         outputs = self.network(evidence.summaries, kind.complete, evidence.measured, evidence.sd)
         rows, distances = kernels.closest_rows(table.summaries, outputs, self.scales, keep)
         theirs, original = table.summaries[rows], self.reference.prior.shares(table.parameters[rows])
+        samples = self.adjust(outputs, theirs, original)
+        return Accepted(samples, samples.mean(axis=1), table.draws[rows], distances[:, -1])
 
+    def adjust(self, outputs: Singles, theirs: Singles, original: Floats) -> Floats:
+        """Posterior samples, from the samples' outputs and their accepted draws' outputs and shares."""
         # Beyond the bank a network says anything.
         means, log_spreads = np.split(
             np.clip(outputs, theirs.min(axis=1), theirs.max(axis=1))[:, None], 2, axis=2
@@ -51,8 +55,7 @@ class Learned(Method):
             means + np.exp(log_spreads) * self.network.optimism * errors(theirs, original)
         )
         reflected = 1 - abs(abs(adjusted) % 2 - 1)
-        samples = self.reference.inside_prior(reflected, original)
-        return Accepted(samples, samples.mean(axis=1), table.draws[rows], distances[:, -1])
+        return self.reference.inside_prior(reflected, original)
 
     def table_for(self, kind: Kind) -> Table:
         """The bank's draws as the network sees samples of this kind."""

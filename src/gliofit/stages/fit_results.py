@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import h5py
@@ -38,6 +39,7 @@ def write_results(
     fits: Posteriors,
     fit_p: Floats,
     record: Record,
+    draw_more: Callable[[Page], None] = lambda page: None,
 ) -> None:
     fields = np.bincount(design.well_of)
     first_fields = np.unique(design.well_of, return_index=True)[1]
@@ -73,6 +75,7 @@ def write_results(
         rows = choose_shown(estimates)
         shown = _shown(reference, estimates.iloc[rows], fits[rows], observed.summaries[first_fields[rows]])
         draw_fit(page, reference, estimates, conditions, shown)
+        draw_more(page)
         page.write()
     misfits = int((fit_p < MISFIT_P).sum())
     doubt = f", of which the bank can't explain {misfits:,}" if misfits else ""
