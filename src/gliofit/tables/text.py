@@ -90,7 +90,9 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 def read_back(path: Path, texts: Collection[str]) -> pd.DataFrame:
     """A table just as write_table was given it, given the columns that hold text."""
     converters = dict.fromkeys(texts, _unescape)
-    return pd.read_csv(path, converters=converters, float_precision="round_trip", compression=None)
+    blanks = {"keep_default_na": False, "na_values": [""]}  # pandas applies these to converted text too
+    table = pd.read_csv(path, converters=converters, float_precision="round_trip", compression=None, **blanks)
+    return table.assign(**{name: table[name].astype(str).fillna("") for name in texts if name in table})
 
 
 def to_numbers(path: Path, column: pd.Series, decimal: str = ".") -> pd.Series:
