@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from gliofit.stages.bank_merge import bank_merge
     from gliofit.stages.bank_replay import bank_replay
     from gliofit.stages.bank_verify import bank_verify
+    from gliofit.stages.compare import compare
     from gliofit.stages.demo import demo
     from gliofit.stages.infer import infer
     from gliofit.stages.init import init
+    from gliofit.stages.refine import refine
     from gliofit.stages.simulate import simulate
     from gliofit.stages.summarize import summarize
 
@@ -27,9 +29,11 @@ __all__ = [
     "bank_merge",
     "bank_replay",
     "bank_verify",
+    "compare",
     "demo",
     "infer",
     "init",
+    "refine",
     "simulate",
     "summarize",
 ]

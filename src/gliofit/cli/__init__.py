@@ -18,6 +18,8 @@ _COMMANDS = {
     "simulate": ("gliofit.cli.wrappers", "Simulate samples and write their cells."),
     "summarize": ("gliofit", "Compute samples' summaries."),
     "infer": ("gliofit", "Fit samples against a bank."),
+    "compare": ("gliofit.cli.wrappers", "Choose between banks' models."),
+    "refine": ("gliofit", "Sharpen one sample's fit with new simulations."),
     "bank build": ("gliofit", "Build, resume or extend a bank."),
     "bank estimate": ("gliofit.cli.wrappers", "Estimate a bank's core-hours and disk space."),
     "bank info": ("gliofit.cli.wrappers", "Describe a bank."),

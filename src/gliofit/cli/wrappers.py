@@ -65,6 +65,29 @@ def simulate(
     gliofit.simulate(config, out=out, set=values, runs=runs, seed=seed, workers=workers, overwrite=overwrite)
 
 
+def compare(
+    *banks: Path,
+    observed: Annotated[list[Path], Parameter(consume_multiple=True, json_list=False)],
+    out: Path,
+    pixel_size_um: float | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Tell how probable each bank's model is for each sample, and how often such a choice is wrong.
+
+    Args:
+        banks: Two or more banks with the same summaries. Each model is named after its file.
+        observed: Tables of cells or summaries, label images or JSON wells, or folders of them.
+        out: The folder to write.
+        pixel_size_um: For label images that don't state it.
+        workers: The number of cores that read the samples; all for a large job by default.
+        overwrite: Replace earlier results in the folder.
+    """
+    gliofit.compare(
+        *banks, observed=observed, out=out, pixel_size_um=pixel_size_um, workers=workers, overwrite=overwrite
+    )
+
+
 def bank_info(bank: Path, /, *, json: bool = False) -> None:
     """Describe a bank.
 

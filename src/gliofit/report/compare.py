@@ -1,0 +1,70 @@
+"""The report of `compare`."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+
+from gliofit.inference.misfit import MISFIT_P
+from gliofit.report.fit import MOST_SHOWN
+from gliofit.report.page import BLUE, GREY, INK, ORANGE, Page
+
+_MOST_BARS = 48
+_MISFIT = f"No bank has anything like this sample (every fit_p < {MISFIT_P}). Don't trust the choice."
+
+
+def draw_comparison(
+    page: Page, names: list[str], choices: pd.DataFrame, confusion: pd.DataFrame, meanings: Mapping[str, str]
+) -> None:
+    page.heading("Choices")
+    counts = choices["choice"].value_counts()
+    cut = f" The table has the first {MOST_SHOWN}; choices.csv has all." if len(choices) > MOST_SHOWN else ""
+    page.text(
+        f"Samples for each model: {', '.join(f'{name} {counts.get(name, 0):,}' for name in names)}. "
+        "All models start at equal odds. The Bayes factor is that of the choice over the runner-up, and the "
+        f"local error rate is how often the choice is wrong for held-out draws like the sample.{cut}"
+    )
+    shown = choices[:MOST_SHOWN]
+    page.table(shown.assign(**shown.select_dtypes(float).map("{:.3g}".format)))
+    flags = choices["flags"].str.split(";").explode().value_counts().drop("", errors="ignore")
+    meanings = {**meanings, "misfit": _MISFIT}
+    page.terms({f"{flag} ({count:,})": meanings.get(flag, "") for flag, count in flags.items()})
+    _draw_probabilities(page, names, choices[:_MOST_BARS])
+    page.heading("How well the banks can be told apart")
+    _draw_confusion(page, names, confusion)
+
+
+def _draw_probabilities(page: Page, names: list[str], choices: pd.DataFrame) -> None:
+    height = 1.1 + 0.25 * len(choices)
+    colours = [BLUE, ORANGE, GREY, *colormaps["Dark2"](np.arange(len(names)) % 8)]
+    caption = f"Each model's probability, for up to the first {_MOST_BARS} samples."
+    with page.figure("probabilities", caption, (6.5, height), choices) as figure:
+        figure.set_layout_engine("constrained")
+        axes, left, rows = figure.subplots(), np.zeros(len(choices)), np.arange(len(choices))
+        bars = []
+        for name, colour in zip(names, colours, strict=False):
+            bars.append(axes.barh(rows, choices[f"p_{name}"], left=left, color=colour)[0])
+            left = left + choices[f"p_{name}"].to_numpy()
+        axes.set_yticks(rows, [text if len(text) <= 20 else f"…{text[-19:]}" for text in choices["sample"]])
+        axes.set(xlabel="posterior probability", xlim=(0, 1), ylim=(len(choices) - 0.5, -0.5))
+        figure.legend(bars, names, loc="outside upper center", ncols=min(len(names), 4))
+
+
+def _draw_confusion(page: Page, names: list[str], confusion: pd.DataFrame) -> None:
+    kinds, count = confusion.groupby("summaries"), len(names)
+    side = 2 + 0.5 * count
+    caption = "Of each model's held-out draws, the share for which each model is chosen."
+    with page.figure("confusion", caption, ((side + 0.8) * len(kinds), side), confusion) as figure:
+        figure.set_layout_engine("constrained")
+        for axes, (kind, rows) in zip(figure.subplots(1, len(kinds), squeeze=False)[0], kinds, strict=True):
+            shares = rows["share"].to_numpy().reshape(count, count)
+            axes.pcolormesh(range(count), range(count), shares, cmap="Blues", vmin=0, vmax=1)
+            for (y, x), share in np.ndenumerate(shares):
+                axes.text(
+                    x, y, f"{share:.0%}", ha="center", va="center", color="white" if share > 0.6 else INK
+                )
+            axes.set_xticks(range(count), names, rotation=30, ha="right")
+            axes.set_yticks(range(count), names)
+            title = f"{kind} summaries: {rows['error_rate'].iloc[0]:.1%} wrong of {rows['draws'].sum():,}"
+            axes.set(xlabel="choice", ylabel="truth", title=title, ylim=(count - 0.5, -0.5))

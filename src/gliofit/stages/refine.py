@@ -1,0 +1,235 @@
+import hashlib
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gliofit.bank.simulator import Simulator
+from gliofit.bank.store import Bank
+from gliofit.errors import GliofitError, StoppedError
+from gliofit.inference.learned import network_of
+from gliofit.inference.method import Reference
+from gliofit.inference.misfit import FitTest
+from gliofit.inference.smc import Population
+from gliofit.outputs import Record, check_free, provenance
+from gliofit.parallel.farm import Work, farm
+from gliofit.parallel.launch import on_lead, on_ranks
+from gliofit.parallel.progress import Progress
+from gliofit.parallel.stopping import StopRequest
+from gliofit.parallel.world import World
+from gliofit.stages.design import Design, read_design
+from gliofit.stages.infer import bank_record
+from gliofit.stages.observed import Observed, list_files, read_observed
+from gliofit.stages.refine_state import STATE, Journal, held_state
+from gliofit.tables.text import read_back
+
+_FEWEST_PARTICLES, _MOST_PARTICLES = 10, 100_000
+
+log = logging.getLogger("gliofit")
+
+
+def refine(
+    bank: str | Path,
+    observed: str | Path,
+    /,
+    *,
+    out: str | Path,
+    sample: str | None = None,
+    simulations: int = 10_000,
+    particles: int = 300,
+    distance: Literal["learned", "classic"] = "learned",
+    plate_map: str | Path | None = None,
+    seed: int | None = None,
+    pixel_size_um: float | None = None,
+    max_minutes: float | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Sharpen one sample's fit with new simulations near it (ABC-SMC). The same command resumes.
+
+    Args:
+        bank: The bank file to start from.
+        observed: A table of cells or summaries, a label image or a JSON well.
+        out: The folder to write.
+        sample: Which sample, if the file has several.
+        simulations: The most to run. More than an earlier run had carries it on.
+        particles: The effective sample size to keep. A generation has four simulations for each.
+        distance: `learned` is that of the bank's network, and `classic` that of plain rejection.
+        plate_map: A table with the sample's known settings.
+        seed: Replaces the bank's.
+        pixel_size_um: For label images that don't state it.
+        max_minutes: Stop cleanly after this long, with exit status 75.
+        workers: The number of cores to use; all by default. Under srun or mpiexec, the ranks given are used.
+        overwrite: Replace results of other inputs in the folder.
+    """
+    for is_right, rule, value in [
+        (simulations > 0, "--simulations must be positive", simulations),
+        (
+            _FEWEST_PARTICLES <= particles <= _MOST_PARTICLES,
+            f"--particles must be from {_FEWEST_PARTICLES} to {_MOST_PARTICLES:,}",
+            particles,
+        ),
+        (distance in ("learned", "classic"), "--distance must be learned or classic", distance),
+        (seed is None or seed >= 0, "--seed must be 0 or more", seed),
+        (max_minutes is None or max_minutes > 0, "--max-minutes must be positive", max_minutes),
+    ]:
+        if not is_right:
+            raise GliofitError(f"{rule}, not {value}.")
+    files = list_files([observed])
+    on_lead(check_free)(Path(out), overwrite or Path(out, STATE).is_dir(), folder=True)
+    options = {
+        "bank": str(bank),
+        "method": f"SMC with the {distance} distance",
+        "sample": sample,
+        "simulations": simulations,
+        "particles": particles,
+        "distance": distance,
+        "plate_map": plate_map and str(plate_map),
+        "seed": seed,
+        "pixel_size_um": pixel_size_um,
+    }
+    request = {"files": list(map(str, files)), "out": str(out), "overwrite": overwrite, "options": options}
+    on_ranks(_job, request, workers, time.time() + 60 * max_minutes if max_minutes else None)
+    return on_lead(read_back)(Path(out) / "estimates.csv", ["sample", "flags"])
+
+
+class _Batch(NamedTuple):
+    """A generation, as the workers need it."""
+
+    parameters: NDArray[np.float64]
+    seeds: NDArray[np.uint64]
+    to_do: list[range]
+
+
+def _job(world: World, stop: StopRequest, request: dict[str, Any]) -> None:
+    options, files = request["options"], list(map(Path, request["files"]))
+    with Bank(Path(options["bank"])) as bank, ExitStack() as held:
+        simulator = Simulator(bank.config)
+        world.share(lambda: bank.refuse_mismatch(bank.config, simulator.model.version, "it can't be refined"))
+        # Reading is brief, and a stop should end with the status that asks for another go.
+        observed = read_observed(world, StopRequest(), files, bank.config, options["pixel_size_um"])
+        lead = _Lead(bank, observed, request, stop)
+        batches = lead.batches(held)
+
+        def simulate(batch: _Batch) -> None:
+            def compute(block: range) -> Any:
+                return simulator.rows_at(block, batch.parameters[block], batch.seeds[block])["summaries"]
+
+            work = Work(compute, collect=lambda block, summaries: lead.journal.write(block, summaries))
+            farm(world, work, batch.to_do, Progress("simulations", sum(map(len, batch.to_do))), stop)
+
+        while batch := world.share(lambda: next(batches, None)):
+            simulate(batch)
+
+
+class _Lead:
+    """Rank 0's side: everything but the simulations."""
+
+    journal: Journal
+
+    def __init__(self, bank: Bank, observed: Observed, request: dict[str, Any], stop: StopRequest) -> None:
+        self.bank, self.observed, self.request, self.stop = bank, observed, request, stop
+        self.out, self.options = Path(request["out"]), request["options"]
+
+    def batches(self, held: ExitStack) -> Iterator[_Batch]:
+        """Goes through the saved generations too, so that a resumed run takes the same path."""
+        options, reference = self.options, Reference(self.bank)
+        plate_map = options["plate_map"] and Path(options["plate_map"])
+        observed, design = _one_sample(
+            self.observed, read_design(plate_map, self.observed, reference), options["sample"]
+        )
+        seed, evidence = (
+            self.bank.config.seed if options["seed"] is None else options["seed"],
+            design.evidence,
+        )
+        record = provenance("refine", options, map(Path, filter(None, [*self.request["files"], plate_map])))
+        inputs = {
+            "bank": self.bank.fingerprint(),
+            "sample": hashlib.sha256(evidence.summaries.tobytes()).hexdigest(),
+            "known settings": hashlib.sha256(evidence.measured.tobytes() + evidence.sd.tobytes()).hexdigest(),
+            "seed": seed,
+            **{name: options[name] for name in ("particles", "distance")},
+        }
+        held.enter_context(held_state(self.out, inputs, self.request["overwrite"]))
+        try:
+            network = network_of(reference, self.stop) if options["distance"] == "learned" else None
+        except GliofitError:
+            self._heed_stop("before any simulation")
+            raise
+        population = Population(reference, evidence, network, options["particles"], seed)
+        yield from self._generations(population)
+        self._write(population, observed, design, record | bank_record(self.bank))
+
+    def _generations(self, population: Population) -> Iterator[_Batch]:
+        done, budget = 0, self.options["simulations"]
+        width = len(population.reference.model.summary_names)
+        while done < budget and not population.has_stalled:
+            self.journal = Journal(self.out, len(population.history), population.propose, width)
+            plan = self.journal.plan
+            count = min(len(plan.points), budget - done)
+            summaries, to_do = self.journal.read(count)
+            if to_do:
+                yield _Batch(population.parameters_at(plan.points), plan.seeds, to_do)
+                summaries, to_do = self.journal.read(count)
+            done += count - sum(map(len, to_do))
+            if to_do:
+                self._heed_stop(f"at {done:,} of {budget:,} simulations")
+                raise GliofitError(f"{self.journal.path}: it doesn't hold what was just written to it.")
+            population.add(plan, summaries)
+            last = population.history[-1]
+            log.info(
+                f"Generation {last.generation}: {done:,} simulations, tolerance {last.tolerance:.3g}, "
+                f"effective sample size {last.effective_sample_size:,.0f}."
+            )
+
+    def _heed_stop(self, where: str) -> None:
+        if self.stop.reason:
+            raise StoppedError(
+                f"{self.out}: stopped {where}, as {self.stop.reason}. Run the same command again to carry on."
+            )
+
+    def _write(self, population: Population, observed: Observed, design: Design, record: Record) -> None:
+        from gliofit.report.refine import draw_generations  # only one rank needs matplotlib
+        from gliofit.stages.fit_results import write_results
+
+        reference = population.reference
+        fit_p = FitTest(reference).p_values(design.evidence)
+        for note in reference.notes:
+            log.warning(note)
+        if population.has_stalled:
+            log.info("The tolerance no longer falls, so no more simulations are run.")
+        fits = population.posterior()
+        write_results(
+            self.out,
+            reference,
+            observed,
+            design,
+            fits,
+            fit_p,
+            record,
+            lambda page: draw_generations(page, population),
+        )
+
+
+def _one_sample(observed: Observed, design: Design, name: str | None) -> tuple[Observed, Design]:
+    names = observed.samples
+    if name not in names and (name is not None or len(names) > 1):
+        some = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
+        raise GliofitError(f"{observed.sources[0]}: choose one of its samples with --sample ({some}).")
+    at = 0 if name is None else names.index(name)
+    row = slice(at, at + 1)
+    one = replace(
+        observed,
+        samples=names[row],
+        summaries=observed.summaries[row],
+        flags=observed.flags[row],
+        sources=observed.sources[row],
+    )
+    return one, Design(design.evidence[row], np.zeros(1, np.intp), one.samples)
