@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,7 +35,7 @@ PROJECTION = (
 )
 
 
-def measure(quick: bool = False) -> dict[str, str]:
+def measure(quick: bool = False) -> Iterable[tuple[str, str]]:
     with TemporaryDirectory() as name:
         folder = Path(name)
         free, creation_s_per_draw = _free_model(folder, 200_000 if quick else 10**7)
@@ -59,7 +59,7 @@ def measure(quick: bool = False) -> dict[str, str]:
         figures[f"projected efficiency, {PROJECTED_DRAWS:,} wells on {ranks:,} ranks"] = (
             f"{whole * running:.1%} of a job with T = {work_s:,.0f} s; {running:.1%} once it is running"
         )
-    return figures | {"the projection": PROJECTION}
+    return (figures | {"the projection": PROJECTION}).items()
 
 
 def _free_model(folder: Path, draws: int) -> tuple[dict[str, str], float]:
@@ -120,7 +120,7 @@ def _timed(task: Callable[..., Any]) -> tuple[float, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes, only to see that it runs")
-    for label, figure in measure(parser.parse_args().quick).items():
+    for label, figure in measure(parser.parse_args().quick):
         print(f"{label}: {figure}")
 
 

@@ -1,7 +1,6 @@
 """Fast-forwarding against plain stepping: 3,000 runs a side at points that span the prior."""
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ from same_law import compare
 from wells import summaries_of_runs, well_settings
 
 from gliofit.models.well import Well, run_arena
-from gliofit.parallel.launch import usable_cores
 
 RUNS = 3000
 TREATED = {"treatment_start_h": 24, "untreated_log10_diffusion": -0.8, "untreated_log10_proliferation": -5.1}
@@ -30,9 +28,8 @@ POINTS = {  # log10 D, log10 proliferation, radius
 }
 
 
-def summaries(settings, first_seed, pool):
-    parts = [range(first_seed + start, first_seed + start + 100) for start in range(0, RUNS, 100)]
-    return np.vstack(list(pool.map(lambda seeds: summaries_of_runs(settings, seeds), parts)))
+def summaries(settings, first_seed):
+    return summaries_of_runs(settings, range(first_seed, first_seed + RUNS))
 
 
 def described(verdict, names):
@@ -43,14 +40,13 @@ def described(verdict, names):
 
 
 def measure():
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        for name, ((diffusion, *others), extras) in POINTS.items():
-            fast = well_settings(diffusion, *others, **extras)
-            names, run = Well(fast).summary_names, run_arena(fast, 0)
-            plain = summaries(fast.model_copy(update={"fast_forward": False}), 10**7, pool)
-            verdict = compare(plain, summaries(fast, 2 * 10**7, pool), standard_errors=2)
-            yield name, f"{described(verdict, names)}; {run.cell_moves / run.cell_steps:.0%} of the moves"
-            if diffusion < -1.5 and "crowded" not in name:  # elsewhere the summaries hardly depend on D
-                wrong = fast.model_copy(update={"log10_diffusion": diffusion + np.log10(1.2)})
-                verdict = compare(plain, summaries(wrong, 3 * 10**7, pool), standard_errors=2)
-                yield "  with D 20 % too high", described(verdict, names)
+    for name, ((diffusion, *others), extras) in POINTS.items():
+        fast = well_settings(diffusion, *others, **extras)
+        names, run = Well(fast).summary_names, run_arena(fast, 0)
+        plain = summaries(fast.model_copy(update={"fast_forward": False}), 10**7)
+        verdict = compare(plain, summaries(fast, 2 * 10**7), standard_errors=2)
+        yield name, f"{described(verdict, names)}; {run.cell_moves / run.cell_steps:.0%} of the moves"
+        if diffusion < -1.5 and "crowded" not in name:  # elsewhere the summaries hardly depend on D
+            wrong = fast.model_copy(update={"log10_diffusion": diffusion + np.log10(1.2)})
+            verdict = compare(plain, summaries(wrong, 3 * 10**7), standard_errors=2)
+            yield "  with D 20 % too high", described(verdict, names)

@@ -5,7 +5,7 @@ import platform
 import sys
 from importlib import import_module
 
-BENCHMARKS = ["well_speed", "law", "bank_scale"]
+BENCHMARKS = ["well_speed", "law", "bank_scale", "accuracy", "infer_speed"]
 
 if __name__ == "__main__":
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")

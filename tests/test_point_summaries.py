@@ -42,21 +42,33 @@ def test_summaries_equal_direct_calculations(points):
 
     tree = cKDTree(points)
     for prefix, distances in [
-        ("neighbour3", tree.query(points, [4])[0]),
+        ("neighbour3_q", tree.query(points, [4])[0]),
         ("empty", tree.query(summarize.probes_um, [1])[0]),
     ]:
         ranks = np.array([5, 20, 50, 80, 95]) * len(distances) // 100
         np.testing.assert_allclose(named(values, prefix), np.sort(distances[:, 0])[ranks])
+    nearest = np.sort(tree.query(points, 2)[0][:, 1])
+    assert named(values, "neighbour1_log") == pytest.approx(
+        [np.log1p(nearest).mean(), np.log1p(nearest).std()], abs=1e-4
+    )
+    assert named(values, "spacing").sum() == pytest.approx(nearest[80 * len(points) // 100] - nearest[0])
+    longest = np.array([(0, 1), (0, -1), (1, -1), (1, 0), (1, 1)]) / FIELD
+    strengths = abs(np.exp(2j * np.pi * points @ longest.T).sum(axis=0)) ** 2 / len(points)
+    assert named(values, "structure_0") == pytest.approx(strengths.mean(), abs=1e-4)
 
 
 @pytest.mark.parametrize("count", [300, 2000])
 def test_uniform_points_have_a_pcf_of_one(count):
     random = np.random.default_rng(0)
     runs = np.array([summarize(random.uniform(0, FIELD, (count, 2))) for _ in range(300_000 // count)])
-    for prefix, bias in [("pcf", 1 - 1 / count), ("wide_pcf", 1)]:  # the paper divides by N, not N - 1
+    for prefix, bias in [
+        ("pcf", 1 - 1 / count),
+        ("wide_pcf", 1),
+        ("structure", 1),
+    ]:  # the paper divides by N, not N - 1
         values = named(runs, prefix)
         assert np.all(abs(values.mean(axis=0) - bias) < 4 * values.std(axis=0) / np.sqrt(len(runs)))
-        assert values[:, -10:].mean() == pytest.approx(bias, abs=0.004)
+        assert prefix == "structure" or values[:, -10:].mean() == pytest.approx(bias, abs=0.004)
 
 
 def test_the_order_of_cells_changes_nothing():

@@ -1,8 +1,11 @@
 """Wells for tests and benchmarks."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from gliofit.models.well import Well, WellSettings
+from gliofit.parallel.launch import usable_cores
 
 
 def well_settings(log10_diffusion=-1.5, log10_proliferation=-5.35, radius_um=8, **others):
@@ -14,4 +17,5 @@ def well_settings(log10_diffusion=-1.5, log10_proliferation=-5.35, radius_um=8, 
 
 def summaries_of_runs(settings, seeds):
     model = Well(settings)
-    return np.array([model.summarize(model.simulate(settings, seed)) for seed in seeds])
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return np.array(list(pool.map(lambda seed: model.summarize(model.simulate(settings, seed)), seeds)))

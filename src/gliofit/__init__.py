@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gliofit.stages.refine import refine
     from gliofit.stages.simulate import simulate
     from gliofit.stages.summarize import summarize
+    from gliofit.stages.validate import validate
 
 __all__ = [
     "GliofitError",
@@ -36,6 +37,7 @@ __all__ = [
     "refine",
     "simulate",
     "summarize",
+    "validate",
 ]
 
 if not TYPE_CHECKING:

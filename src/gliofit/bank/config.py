@@ -40,11 +40,11 @@ class Config(BaseModel):
         middles = {name: _middle(model_type.settings_type, name, ends) for name, ends in self.priors.items()}
         return model_type(model_type.settings_type(**self.settings, **middles))
 
-    def contradiction(self, name: str, value: object) -> str | None:
+    def contradiction(self, name: str, value: object, slack: float = 0) -> str | None:
         """Why a sample that is known to have this setting can't be fitted, if it can't."""
         if name in self.priors:
             low, high = self.priors[name]
-            inside = isinstance(value, int | float) and low <= value <= high
+            inside = isinstance(value, int | float) and low - slack <= value <= high + slack
             return None if inside else f"its {name} is {value}, outside the bank's {low:g} to {high:g}"
         fixed = self.settings.get(name)
         numbers = isinstance(value, int | float) and isinstance(fixed, int | float)

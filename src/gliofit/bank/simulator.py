@@ -15,8 +15,9 @@ from gliofit.models.base import EarlyStopError, Settings
 
 
 class Simulator:
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, disturbance: str | None = None) -> None:
+        """`disturbance` names one of the model's, to apply to every draw."""
+        self.config, self.disturbance = config, disturbance
         self.model = config.make_model()
         self.prior = Prior(config, self.model)
 
@@ -96,7 +97,7 @@ class Simulator:
             fields.update(zip(names, values, strict=True))
             settings = object.__new__(kind)
             settings.__setstate__(state)
-            yield settings
+            yield self.model.disturbances(settings)[self.disturbance] if self.disturbance else settings
 
     def _failure(self, draw: int, parameters: NDArray[np.float64], error: Exception) -> GliofitError:
         values = ", ".join(

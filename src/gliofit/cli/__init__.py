@@ -18,6 +18,7 @@ _COMMANDS = {
     "simulate": ("gliofit.cli.wrappers", "Simulate samples and write their cells."),
     "summarize": ("gliofit", "Compute samples' summaries."),
     "infer": ("gliofit", "Fit samples against a bank."),
+    "validate": ("gliofit", "Measure a bank's errors on simulated samples."),
     "compare": ("gliofit.cli.wrappers", "Choose between banks' models."),
     "refine": ("gliofit", "Sharpen one sample's fit with new simulations."),
     "bank build": ("gliofit", "Build, resume or extend a bank."),

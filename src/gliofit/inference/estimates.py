@@ -11,7 +11,7 @@ from gliofit.inference.misfit import MISFIT_P
 from gliofit.models.base import Flags, Floats
 
 _UNINFORMED_WIDTH = 0.7  # of the 90 % interval, as a share of the prior's range
-_EDGE_LIKELIHOOD = 0.5  # of its peak
+_EDGE_LIKELIHOOD = 0.26  # of its peak: the end of a 90 % likelihood interval
 
 
 def estimate_table(

@@ -9,7 +9,8 @@ from gliofit.inference.scaling import Scaling, Singles
 from gliofit.models.base import Floats
 
 MISFIT_P = 0.005
-_DRAWS = 6000
+_DRAWS = 14_000
+_LANDMARK_SHARE = 0.3
 _NEIGHBOURS = 20
 
 
@@ -17,7 +18,7 @@ class FitTest:
     """The statistic is a sample's distance to its nearest draws, over theirs to their own nearest.
 
     As in the local outlier factor (Breunig et al. 2000), the ratio allows for noisy and sharp regions.
-    The draws themselves give its distribution. It doesn't depend on the method of fitting.
+    Other draws give its distribution. It doesn't depend on the method of fitting.
     """
 
     def __init__(self, reference: Reference) -> None:
@@ -46,13 +47,15 @@ class FitTest:
 
 class _Null:
     def __init__(self, points: Singles) -> None:
-        self.points = points
-        rows, distances = kernels.closest_rows(points, points, 1, _NEIGHBOURS + 1)
+        self.landmarks, others = np.split(points, [round(_LANDMARK_SHARE * len(points))])
+        distances = kernels.closest_rows(self.landmarks, self.landmarks, 1, _NEIGHBOURS + 1)[1]
         self.isolation = distances[:, 1:].mean(axis=1) + 1e-6  # the nearest is the draw itself
-        self.statistics = np.sort(self.isolation / self.isolation[rows[:, 1:]].mean(axis=1))
+        self.usual = np.sort(self._statistics(others))
 
     def p_values(self, points: Singles) -> Floats:
-        rows, distances = kernels.closest_rows(self.points, points, 1, _NEIGHBOURS)
-        statistics = (distances.mean(axis=1) + 1e-6) / self.isolation[rows].mean(axis=1)
-        as_large = len(self.statistics) - np.searchsorted(self.statistics, statistics)
-        return (as_large + 1) / (len(self.statistics) + 1)
+        as_large = len(self.usual) - np.searchsorted(self.usual, self._statistics(points))
+        return (as_large + 1) / (len(self.usual) + 1)
+
+    def _statistics(self, points: Singles) -> Floats:
+        rows, distances = kernels.closest_rows(self.landmarks, points, 1, _NEIGHBOURS)
+        return (distances.mean(axis=1) + 1e-6) / self.isolation[rows].mean(axis=1)

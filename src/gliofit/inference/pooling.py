@@ -14,8 +14,10 @@ Groups = NDArray[np.intp]
 
 # Replicates' parameters scatter normally about their mean. The scatter's sd has a half-Cauchy prior
 # (Gelman 2006) whose median is this share of the parameter's range; these are its 8 equally likely values.
-_USUAL_SCATTER = 0.025
+_USUAL_SCATTER = 0.045
 _SCATTERS = _USUAL_SCATTER * np.tan(np.pi / 2 * (np.arange(8) + 0.5) / 8)
+# A likelihood from a bank is approximate, and like samples share its errors, which so never average out.
+_SHARED_ERROR = 0.04
 _AT_ONCE = 2048
 
 
@@ -42,13 +44,19 @@ def _pool_runs(members: Likelihoods, edges: NDArray[np.intp], scatters: Floats) 
     information, prior_precision = summed(members.information), summed(members.prior_precision) / sizes
     joint = _marginal_gain(information, prior_precision)
     apart = summed(_marginal_gain(members.information, members.prior_precision))
-    power = np.clip((joint + 1e-6) / (apart + 1e-6), 1 / sizes, 1)[..., None]
+    power = np.clip((joint + 1e-6) / (apart + 1e-6), 1 / sizes, 1 / (1 + (sizes - 1) * _SHARED_ERROR))[
+        ..., None
+    ]
 
-    values, total = np.exp(members.log.astype(float)), np.array(-np.inf)
+    # A marginal also favours values that leave the other parameters much room. They are shared, so that
+    # room counts once too.
+    room = summed(members.log_room.astype(float)) / sizes[..., None]
+    profiles = peaked(members.log.astype(float) - members.log_room).astype(float)
+    values, total = np.exp(profiles), np.array(-np.inf)
     for scatter in scatters:
-        each = np.log(np.maximum(blurred(values, scatter), 1e-12)) if scatter else members.log.astype(float)
+        each = np.log(np.maximum(blurred(values, scatter), 1e-12)) if scatter else profiles
         total = np.logaddexp(total, power * summed(each))
-    return Likelihoods(peaked(total), information, prior_precision)
+    return Likelihoods(peaked(total + room), peaked(room), information, prior_precision)
 
 
 def _marginal_gain(information: Floats, prior_precision: Floats) -> Floats:
@@ -84,6 +92,7 @@ def join_fields(fields: Posteriors, wells: Groups, prior_density: Floats) -> Pos
             high=high,
             samples=samples.astype(np.float32),
             log_likelihood=likelihoods.log,
+            log_room=likelihoods.log_room,
             information=likelihoods.information,
             prior_precision=likelihoods.prior_precision,
         )

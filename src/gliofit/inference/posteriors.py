@@ -25,6 +25,7 @@ class Posteriors:
     draws: NDArray[np.uint32]  # some of the bank's that were accepted
     tolerance: NDArray[np.float32]  # the distance of the last one accepted
     log_likelihood: NDArray[np.float16]  # see Likelihoods
+    log_room: NDArray[np.float16]
     information: Floats
     prior_precision: Floats
 
@@ -44,7 +45,7 @@ class Posteriors:
 
     @property
     def likelihoods(self) -> Likelihoods:
-        return Likelihoods(self.log_likelihood, self.information, self.prior_precision)
+        return Likelihoods(self.log_likelihood, self.log_room, self.information, self.prior_precision)
 
     def __len__(self) -> int:
         return len(self.estimates)

@@ -25,7 +25,9 @@ _BASIC_SHARE = 0.2  # of examples that have only the basic summaries
 _MEASURED_SHARE = 0.7
 
 
-def train(reference: Reference, bank_fingerprint: str, stop: StopRequest) -> Network:
+def train(
+    reference: Reference, bank_fingerprint: str, stop: StopRequest, show_progress: bool = True
+) -> Network:
     """The same bank gives the same network, on one kind of machine."""
     keras = _import_keras()
     model, random = reference.model, np.random.default_rng(0)
@@ -55,7 +57,8 @@ def train(reference: Reference, bank_fingerprint: str, stop: StopRequest) -> Net
         rows = random.integers(trained, size=per_round)
         targets = standardized(shares[rows]).astype(np.float32)
         network.fit(examples(rows), targets, batch_size=_BATCH, shuffle=False, verbose=0)
-        progress.advance(_STEPS_PER_ROUND)
+        if show_progress:
+            progress.advance(_STEPS_PER_ROUND)
     weights = network.get_weights()
     layers = list(zip(weights[::2], weights[1::2], strict=True))
 

@@ -17,8 +17,11 @@ class Progress:
     def advance(self, items: int) -> None:
         self.done += items
         now = time.monotonic()
-        is_last = self.done >= self.total and self._reported > self._started  # a brief task says nothing
-        if now - self._reported < _INTERVAL_S and not is_last:
+        # A task that ends before its first report says nothing.
+        is_due = (
+            now - self._reported >= _INTERVAL_S if self.done < self.total else self._reported > self._started
+        )
+        if not is_due:
             return
         self._reported = now
         rate = (self.done - self._done_before) / max(now - self._started, 1e-6)

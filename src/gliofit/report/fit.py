@@ -40,6 +40,7 @@ def draw_fit(
     page: Page, reference: Reference, estimates: pd.DataFrame, conditions: pd.DataFrame | None, shown: Shown
 ) -> None:
     model, prior = reference.model, reference.prior
+    page.text("Each estimate has its 90 % interval in brackets.")
     if conditions is not None:
         page.heading("Conditions")
         cut = (
@@ -75,7 +76,7 @@ def _readable(model: AnyModel, prior: Prior, estimates: pd.DataFrame) -> pd.Data
     for parameter in parameters:
         name = everyday.get(parameter, parameter)
         rows = estimates[[name, f"{name}_q05", f"{name}_q95"]].map(_three_digits).to_numpy()
-        table[f"{model.labels.get(name, name)}, 90 % interval"] = [
+        table[model.labels.get(name, name)] = [
             f"{estimate if measured else 'not measured'} ({low} to {high})"
             for (estimate, low, high), measured in zip(rows, _measured(estimates, parameter), strict=True)
         ]

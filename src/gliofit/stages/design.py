@@ -15,6 +15,8 @@ from gliofit.stages.observed import Observed
 from gliofit.tables.plate_map import CONDITION_COLUMNS, read_plate_map, rows_for
 from gliofit.tables.text import refuse_rows
 
+_MOST_SDS_OUTSIDE = 4  # how far a measurement may lie beyond a prior's range
+
 
 @dataclass(frozen=True)
 class Design:
@@ -61,15 +63,15 @@ def read_design(plate_map: Path | None, observed: Observed, reference: Reference
 def _add_measurements(
     path: Path, rows: pd.DataFrame, name: str, reference: Reference, evidence: Evidence
 ) -> None:
-    for line, value in rows[name].dropna().drop_duplicates().items():
-        if complaint := reference.bank.config.contradiction(name, value):
+    sd = rows[f"{name}_sd"].fillna(0) if f"{name}_sd" in rows else pd.Series(0.0, rows.index)
+    for line, value, error in rows[[name]].assign(sd=sd.to_numpy()).dropna().drop_duplicates().itertuples():
+        if complaint := reference.bank.config.contradiction(name, value, slack=_MOST_SDS_OUTSIDE * error):
             raise GliofitError(f"{path}: line {line} doesn't match the bank: {complaint}.")
     if name in (prior := reference.prior).names:
         at, known = prior.names.index(name), rows[name].notna().to_numpy()
         width = prior.high[at] - prior.low[at]
-        sd = rows[f"{name}_sd"].fillna(0).to_numpy()[known] if f"{name}_sd" in rows else 0
         evidence.measured[known, at] = (rows[name].to_numpy()[known] - prior.low[at]) / width
-        evidence.sd[known, at] = sd / width
+        evidence.sd[known, at] = sd.to_numpy()[known] / width
 
 
 def _refuse_two_spellings(path: Path, treatments: pd.DataFrame) -> None:

@@ -1,5 +1,8 @@
 """Summaries of the cell centres in a rectangular field."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 
 from gliofit import kernels
@@ -11,7 +14,10 @@ _WIDE_SHARE_OF_FIELD = 1 / 3.2
 _MOST_WIDE_CENTRES = 512  # keeps the cost linear in the number of cells
 _NEIGHBOURS = (1, 2, 3, 6)
 _PERCENTILES = (5, 20, 50, 80, 95)
+_CONTACT_PERCENTILES = (0, 2, 5, 15, 25, 35, 50, 65, 80)
 _PROBES = 400
+_DECIMALS = 4  # of what comes through NumPy's vector code, whose last bit differs between CPUs
+_WAVE_BANDS = (0, 1.5, 2.5, 4, 6)  # in waves across the field
 
 
 class PointSummaries:
@@ -28,6 +34,9 @@ class PointSummaries:
         widest = min(field_um) * _WIDE_SHARE_OF_FIELD
         self.wide_edges_um = np.r_[0, np.geomspace(min(_WIDE_FIRST_EDGE_UM, widest / 8), widest, _WIDE_BINS)]
         self.probes_um = _even_grid(field_um, _PROBES)
+        waves = np.hypot(*np.ogrid[0 : _WAVE_BANDS[-1] + 1, -_WAVE_BANDS[-1] : _WAVE_BANDS[-1] + 1]).ravel()
+        in_band = np.array([(low < waves) & (waves <= high) for low, high in pairwise(_WAVE_BANDS)])
+        self._band_means = in_band / in_band.sum(axis=1, keepdims=True)
         self.pcf_names = tuple(f"pcf_{index:02}" for index in range(bins))
         self.names = (
             "count",
@@ -35,18 +44,28 @@ class PointSummaries:
             *(f"wide_pcf_{index:02}" for index in range(_WIDE_BINS)),
             *(f"neighbour{rank}_q{share:02}_um" for share in _PERCENTILES for rank in _NEIGHBOURS),
             *(f"empty_q{share:02}_um" for share in _PERCENTILES),
+            *(f"neighbour{rank}_log_{moment}" for moment in ("mean", "sd") for rank in _NEIGHBOURS),
+            *(f"spacing_q{low:02}_q{high:02}_um" for low, high in pairwise(_CONTACT_PERCENTILES)),
+            *(f"structure_{band}" for band in range(len(in_band))),
         )
 
     def __call__(self, points: Floats) -> Floats:
-        neighbours = kernels.nearest_distances(points, self.field_um, points, max(_NEIGHBOURS) + 1)
-        empty = kernels.nearest_distances(points, self.field_um, self.probes_um, 1)
+        # A cell's nearest point is itself.
+        neighbours = self._sorted_distances(points, points, _NEIGHBOURS)
+        empty = self._sorted_distances(points, self.probes_um, [0])
+        logs = np.log(1 + neighbours)
         return np.concatenate(
             [
                 [len(points)],
                 self.pcf(points),
                 self.wide_pcf(points),
-                self._percentiles(neighbours[:, _NEIGHBOURS]),  # column 0 is the cell itself
-                self._percentiles(empty),
+                _percentiles(neighbours, _PERCENTILES),
+                _percentiles(empty, _PERCENTILES),
+                logs.mean(axis=1).round(_DECIMALS),
+                logs.std(axis=1).round(_DECIMALS),
+                # Cells that hardly move stay just where pushes left them, so these gaps are tiny.
+                np.diff(_percentiles(neighbours[:1], _CONTACT_PERCENTILES)),
+                self.structure_factor(points).round(_DECIMALS),
             ]
         )
 
@@ -67,13 +86,27 @@ class PointSummaries:
         expected = max(len(centres) * (len(points) - 1), 1) * _ring_areas(self.wide_edges_um)
         return np.maximum(pairs, 0) * self.area_um2**2 / expected
 
-    def _percentiles(self, distances: Floats) -> Floats:
-        """Of each column, by nearest rank. A neighbour that doesn't exist is a diagonal away."""
-        diagonal = np.hypot(*self.field_um)
-        if not len(distances):
-            return np.full(len(_PERCENTILES) * distances.shape[1], diagonal)
-        ranks = [share * len(distances) // 100 for share in _PERCENTILES]
-        return np.minimum(np.sort(distances, axis=0)[ranks], diagonal).ravel()
+    def structure_factor(self, points: Floats) -> Floats:
+        """The strength of the longest density waves: 1 for uniform points, and more for scattered clones."""
+        first = np.exp(2j * np.pi * points.T / np.array(self.field_um)[:, None])
+        waves = np.ones((int(_WAVE_BANDS[-1]) + 1, *first.shape), complex)
+        for multiple in range(1, len(waves)):
+            np.multiply(waves[multiple - 1], first, out=waves[multiple])
+        along_x, along_y = waves[:, 0], np.vstack([waves[:0:-1, 1].conj(), waves[:, 1]])
+        return self._band_means @ abs(along_x @ along_y.T).ravel() ** 2 / max(len(points), 1)
+
+    def _sorted_distances(self, points: Floats, probes: Floats, places: Sequence[int]) -> Floats:
+        """A rising row for each place in the order of nearness. A missing point is a diagonal away."""
+        distances = kernels.nearest_distances(points, self.field_um, probes, max(places) + 1).T[list(places)]
+        distances.sort()
+        return np.minimum(
+            distances if len(probes) else np.full((len(places), 1), np.inf), np.hypot(*self.field_um)
+        )
+
+
+def _percentiles(rising: Floats, shares: Sequence[int]) -> Floats:
+    """By nearest rank: every row's first percentile, then every row's second."""
+    return rising[:, [share * rising.shape[1] // 100 for share in shares]].T.ravel()
 
 
 def _ring_areas(edges: Floats) -> Floats:

@@ -1,0 +1,105 @@
+"""How well a bank recovers the parameters of simulated samples that are not in it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gliofit.inference.evidence import Evidence
+from gliofit.inference.method import FEWEST_ACCEPTED, Method
+from gliofit.inference.methods import MethodName
+from gliofit.models.base import Floats
+
+IDEAL = "as the bank"
+_SHARES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
+_MOST_ACCEPTED = 10_000
+_SMALLEST_BANK = 500
+_PARTS = 4  # of each prior's range
+_FEWEST_IN_PART = 10
+_BLOCK = 64
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    truth: Floats  # parameters, by sample
+    evidence: Evidence
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One way of fitting the held-out samples."""
+
+    method: MethodName
+    draws: int
+    accept: float | None = None  # the method's own
+    scenario: str = IDEAL
+
+
+def plan(methods: Sequence[MethodName], draws: int, scenarios: Sequence[str]) -> list[list[Trial]]:
+    """Trials, in groups that share a method and a size of bank, and so their set-up."""
+    shares = [share for share in _SHARES if FEWEST_ACCEPTED <= share * draws <= _MOST_ACCEPTED]
+    whole = [
+        [Trial(method, draws, None, scenario) for scenario in scenarios]
+        + [Trial(method, draws, share) for share in shares]
+        for method in methods
+    ]
+    smaller = [size for size in (draws // 4, draws // 16) if size >= _SMALLEST_BANK]
+    return whole + [[Trial(method, size)] for method in methods for size in smaller]
+
+
+def run_trial(trial: Trial, method: Method, held_out: HeldOut) -> pd.DataFrame:
+    """A row for each sample and parameter."""
+    prior, count = method.reference.prior, len(held_out.truth)
+    method.share = trial.accept
+    fits = [method.fit(held_out.evidence[first : first + _BLOCK]) for first in range(0, count, _BLOCK)]
+    columns = {
+        column: prior.at_shares(np.vstack([getattr(fit, name) for fit in fits])).ravel()
+        for column, name in [("estimate", "estimates"), ("q05", "low"), ("q95", "high")]
+    }
+    place = {"sample": np.arange(count).repeat(len(prior.names)), "parameter": np.tile(prior.names, count)}
+    return pd.DataFrame(vars(trial) | place | {"truth": held_out.truth.ravel()} | columns).astype(
+        {"accept": float}
+    )
+
+
+def error_table(fits: pd.DataFrame, ranges: dict[str, tuple[float, float]]) -> pd.DataFrame:
+    """Each trial's errors. The main trials' are also split `by` each true parameter, from `low` to `high`."""
+    return pd.DataFrame(list(_error_rows(fits, ranges)))
+
+
+def is_main(table: pd.DataFrame) -> pd.Series:
+    """The trials that fit as `infer` does."""
+    return (table["scenario"] == IDEAL) & table["accept"].isna() & (table["draws"] == table["draws"].max())
+
+
+def _error_rows(fits: pd.DataFrame, ranges: dict[str, tuple[float, float]]) -> Iterator[dict[str, object]]:
+    keys = ["method", "draws", "accept", "scenario", "parameter"]
+    for key, rows in fits.groupby(keys, sort=False, dropna=False):
+        yield dict(zip(keys, key, strict=True)) | {"by": "", "low": np.nan, "high": np.nan} | scores(rows)
+    main = fits[is_main(fits)]
+    truth = main.pivot_table(index="sample", columns="parameter", values="truth")
+    for name, (low, high) in ranges.items():
+        edges = np.linspace(low, high, _PARTS + 1)
+        parts = np.digitize(truth.loc[main["sample"], name], edges[1:-1])
+        for (*key, part), rows in main.groupby([*keys, parts], dropna=False):
+            if len(rows) >= _FEWEST_IN_PART:
+                split = {"by": name, "low": edges[part], "high": edges[part + 1]}
+                yield dict(zip(keys, key, strict=True)) | split | scores(rows)
+
+
+def scores(rows: pd.DataFrame) -> dict[str, float]:
+    truth, estimate = rows["truth"], rows["estimate"]
+    squares = (estimate - truth) ** 2
+    rmse = np.sqrt(squares.mean())
+    with np.errstate(invalid="ignore", divide="ignore"):  # an estimate or a truth may be constant
+        return {
+            "samples": len(rows),
+            "rmse": rmse,
+            "rmse_se": squares.sem() / (2 * rmse),
+            "bias": (estimate - truth).mean(),
+            "coverage": truth.between(rows["q05"], rows["q95"]).mean(),
+            "correlation": truth.corr(estimate),
+            "slope": np.float64(truth.cov(estimate)) / truth.var(),
+            "variance_explained": 1 - squares.mean() / np.float64(truth.var(ddof=0)),
+        }

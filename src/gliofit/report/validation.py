@@ -1,0 +1,157 @@
+"""The report of `validate`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from gliofit.inference.method import Reference
+from gliofit.inference.validation import IDEAL, is_main
+from gliofit.models.base import Floats
+from gliofit.report.page import BLUE, GREY, INK, ORANGE, Page
+
+_COLOURS = {"learned": BLUE, "regression": ORANGE, "rejection": "#59636e"}
+_SMALL_GAIN = 0.05  # in RMSE, from four times the draws
+
+
+def findings(reference: Reference, errors: pd.DataFrame) -> Iterator[str]:
+    """On the first method: whether the experiment is informative, and whether the bank is large enough."""
+    method = errors["method"].iloc[0]
+    rows = errors[
+        (errors["method"] == method) & (errors["by"] == "") & errors["parameter"].isin(_estimated(reference))
+    ]
+    main = rows[is_main(rows)].set_index("parameter")
+    for name, row in main.iterrows():
+        explained = max(row["variance_explained"], 0)
+        verdict = "well" if explained > 0.8 else "roughly" if explained > 0.4 else "hardly at all"
+        yield (
+            f"One sample determines {name} {verdict}: the {method} method explains {explained:.0%} of its "
+            f"variance, with an RMSE of {row['rmse']:.3g}. Its 90 % intervals cover {row['coverage']:.0%}."
+        )
+    smaller = rows[rows["draws"] == rows["draws"].max() // 4].set_index("parameter")
+    if smaller.empty:
+        yield "The bank is too small to tell what more draws would gain. Extend it."
+        return
+    gains = 1 - main["rmse"] / smaller["rmse"]
+    verdict = "is large enough" if gains.max() < _SMALL_GAIN else "would gain from more draws"
+    yield (
+        f"The bank {verdict}: all of it has at most {max(gains.max(), 0):.0%} less error than a quarter "
+        f"of it ({gains.idxmax()})."
+    )
+
+
+def draw_validation(
+    page: Page, reference: Reference, fits: pd.DataFrame, errors: pd.DataFrame, fit_p: Floats
+) -> None:
+    names, labels = _estimated(reference), reference.model.labels
+    for finding in findings(reference, errors):
+        page.text(finding)
+    page.text(f"fit_p is below 0.05 for {np.mean(fit_p < 0.05):.1%} of these samples; 5 % is expected.")
+    errors = errors[errors["parameter"].isin(names)]
+    overall = errors[errors["by"] == ""]
+    whole = overall[overall["draws"] == overall["draws"].max()]
+
+    page.heading("Error, bias and coverage")
+    page.text(
+        "Slope is that of estimate on truth: below 1, real differences shrink. errors.csv has every figure."
+    )
+    table = whole[whole["accept"].isna()].sort_values(
+        ["scenario", "parameter"], key=lambda column: pd.Series(column.factorize()[0]), kind="stable"
+    )
+    formats = {
+        "rmse": "{:.3g}",
+        "bias": "{:+.2g}",
+        "coverage": "{:.0%}",
+        "correlation": "{:.2f}",
+        "slope": "{:.2f}",
+    }
+    shown = table[["scenario", "parameter", "method", "samples"]]
+    page.table(shown.assign(**{name: table[name].map(text.format) for name, text in formats.items()}))
+    _draw_recovery(page, reference, fits[is_main(fits)])
+
+    page.heading("Where the experiment is informative")
+    parts = errors[errors["by"] != ""].assign(middle=lambda rows: (rows["low"] + rows["high"]) / 2)
+    splits = list(reference.prior.names)
+    caption = (
+        "RMSE in each quarter of each true parameter's range. "
+        "To see the effect of a setting such as the seeding, give it a prior."
+    )
+    with page.figure("by_parameter", caption, _inches(len(names), len(splits)), parts) as figure:
+        for name, panels in zip(
+            names, _grid(figure, len(names), len(splits), sharex="col", sharey="row"), strict=True
+        ):
+            for split, panel in zip(splits, panels, strict=True):
+                _lines(panel, parts[(parts["parameter"] == name) & (parts["by"] == split)], "middle")
+                panel.set(xlabel=labels.get(split, split), ylabel=f"RMSE of {labels.get(name, name)}")
+                panel.label_outer()
+            panels[0].set_ylim(bottom=0)
+        _legend(figure)
+
+    page.heading("Convergence")
+    sweeps = {
+        "draws": ("draws in the bank", overall[overall["accept"].isna() & (overall["scenario"] == IDEAL)]),
+        "accept": ("share of the bank accepted", whole[whole["accept"].notna()]),
+    }
+    for column, (label, rows) in sweeps.items():
+        if rows[column].nunique() < 2:
+            continue
+        caption = f"RMSE, and coverage of the 90 % intervals, by the {label}."
+        with page.figure(f"by_{column}", caption, _inches(2, len(names)), rows) as figure:
+            for name, (upper, lower) in zip(names, _grid(figure, 2, len(names), sharex=True).T, strict=True):
+                _lines(upper, rows[rows["parameter"] == name], column)
+                _lines(lower, rows[rows["parameter"] == name], column, "coverage")
+                lower.axhline(0.9, color=GREY, lw=0.8, zorder=0)
+                upper.set(ylabel=f"RMSE of {labels.get(name, name)}", ylim=(0, None))
+                lower.set(
+                    xscale="log",
+                    xlabel=label,
+                    ylabel="coverage",
+                    ylim=(min(0.7, rows["coverage"].min() - 0.02), 1),
+                )
+            _legend(figure)
+
+
+def _draw_recovery(page: Page, reference: Reference, fits: pd.DataFrame) -> None:
+    names, methods = _estimated(reference), fits["method"].unique()
+    caption = "Estimate against truth. Orange marks the samples whose 90 % interval misses it."
+    with page.figure("recovery", caption, _inches(len(methods), len(names)), fits) as figure:
+        for method, panels in zip(methods, _grid(figure, len(methods), len(names)), strict=True):
+            for name, panel in zip(names, panels, strict=True):
+                rows = fits[(fits["method"] == method) & (fits["parameter"] == name)]
+                colours = np.where(rows["truth"].between(rows["q05"], rows["q95"]), BLUE, ORANGE)
+                ends = reference.bank.config.priors[name]
+                panel.scatter(
+                    rows["truth"], rows["estimate"], 4, list(colours), lw=0, alpha=0.6, rasterized=True
+                )
+                panel.plot(ends, ends, color=INK, lw=0.7)
+                panel.set(
+                    xlabel=f"true {reference.model.labels.get(name, name)}", ylabel=f"estimate, {method}"
+                )
+
+
+def _estimated(reference: Reference) -> Sequence[str]:
+    names = reference.prior.names
+    return [name for name, is_known in zip(names, reference.measurable, strict=True) if not is_known] or names
+
+
+def _inches(rows: int, columns: int) -> tuple[float, float]:
+    return 0.6 + 3.1 * columns, 0.6 + 2.4 * rows
+
+
+def _grid(figure: Figure, rows: int, columns: int, **sharing: Any) -> NDArray[Any]:
+    figure.set_layout_engine("constrained")
+    return figure.subplots(rows, columns, squeeze=False, **sharing)
+
+
+def _lines(panel: Axes, rows: pd.DataFrame, x: str, y: str = "rmse") -> None:
+    for method, line in rows.sort_values(x).groupby("method"):
+        bars = line["rmse_se"] if y == "rmse" else None
+        panel.errorbar(line[x], line[y], bars, color=_COLOURS[method], marker="o", ms=3, lw=1.2, label=method)
+
+
+def _legend(figure: Figure) -> None:
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)

@@ -1,0 +1,149 @@
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gliofit.bank.layout import OK
+from gliofit.bank.prior import Stream
+from gliofit.bank.simulator import Simulator
+from gliofit.bank.store import Bank
+from gliofit.errors import GliofitError
+from gliofit.inference.evidence import Evidence
+from gliofit.inference.learned import network_of
+from gliofit.inference.method import Reference
+from gliofit.inference.methods import METHODS, MethodName, check_method, make_method
+from gliofit.inference.misfit import FitTest
+from gliofit.inference.network import Network
+from gliofit.inference.training import train
+from gliofit.inference.validation import IDEAL, HeldOut, Trial, error_table, is_main, plan, run_trial
+from gliofit.outputs import check_free, provenance, whole_folder
+from gliofit.parallel.farm import Work, farm_all
+from gliofit.parallel.launch import on_lead, on_ranks
+from gliofit.parallel.stopping import StopRequest
+from gliofit.parallel.world import World
+from gliofit.stages.infer import bank_record
+from gliofit.tables.text import read_back, write_table
+
+FEWEST_SAMPLES, MOST_SAMPLES = 50, 100_000
+
+
+def validate(
+    bank: str | Path,
+    /,
+    *,
+    out: str | Path,
+    samples: int = 1000,
+    method: MethodName | None = None,
+    unknown_settings: bool = False,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Fit new simulations whose truth is known, and write errors.csv, held_out.csv and report.html.
+
+    Args:
+        bank: The bank file.
+        out: The folder to write.
+        samples: How many to draw from the bank's priors, and again for each disturbance, such as cell death.
+        method: Try only this one.
+        unknown_settings: Fit as if no plate map gave the settings that have priors, such as the seeding.
+        workers: The number of cores to use; all by default.
+        overwrite: Replace earlier results in the folder.
+    """
+    check_method(method or METHODS[0], None)
+    if not FEWEST_SAMPLES <= samples <= MOST_SAMPLES:
+        raise GliofitError(f"--samples must be from {FEWEST_SAMPLES} to {MOST_SAMPLES:,}, not {samples:,}.")
+    on_lead(check_free)(Path(out), overwrite, folder=True)
+    options = {"bank": str(bank), "samples": samples, "method": method, "unknown_settings": unknown_settings}
+    on_ranks(_job, {"out": str(out), "options": options}, workers)
+    return on_lead(read_back)(Path(out) / "errors.csv", ["by"])
+
+
+def _job(world: World, stop: StopRequest, request: dict[str, Any]) -> None:
+    options = request["options"]
+    methods = [options["method"]] if options["method"] else METHODS
+    with Bank(Path(options["bank"])) as bank:
+        reference = Reference(bank)
+        bank.refuse_mismatch(
+            bank.config, reference.model.version, "it can't be validated with new simulations"
+        )
+        draws = world.share(lambda: reference.table(reference.model.distance_names[:1]).tried)
+        network = world.share(lambda: network_of(reference, stop)) if "learned" in methods else None
+        scenarios = [IDEAL, *reference.model.disturbances(reference.model.settings)]
+        held_out = {scenario: _simulate(world, stop, reference, scenario, options) for scenario in scenarios}
+        groups = plan(methods, draws, scenarios)
+        results: dict[int, pd.DataFrame] = {}
+        work = Work(
+            lambda block: _run_group(groups[block.start], bank, draws, network, held_out, stop),
+            collect=lambda block, fits: results.update({block.start: fits}),
+            largest_block=1,
+        )
+        farm_all(world, work, len(groups), "groups of trials", stop)
+
+        def write() -> None:
+            fits = pd.concat([results[index] for index in range(len(groups))], ignore_index=True)
+            record = provenance("validate", options) | bank_record(bank)
+            _write(Path(request["out"]), reference, fits, held_out[IDEAL], record)
+
+        world.share(write)
+
+
+def _simulate(
+    world: World, stop: StopRequest, reference: Reference, scenario: str, options: dict[str, Any]
+) -> HeldOut:
+    simulator = Simulator(reference.bank.config, None if scenario == IDEAL else scenario)
+    prior, count = reference.prior, options["samples"]
+    summaries = np.empty((count, len(reference.model.summary_names)), np.float32)
+
+    def compute(block: range) -> Any:
+        rows = simulator.rows_at(block, *prior.draw(block, Stream.VALIDATE))
+        return np.where((rows["status"] == OK)[:, None], rows["summaries"], np.nan)
+
+    def usable() -> HeldOut:
+        finished = np.isfinite(summaries).all(axis=1)
+        if finished.sum() < FEWEST_SAMPLES / 2:
+            raise GliofitError(f"{reference.bank.path}: too few new draws ran to the end; raise --samples.")
+        truth = prior.draw(range(count), Stream.VALIDATE)[0][finished]
+        evidence = Evidence.unmeasured(summaries[finished], len(prior.names))
+        known = reference.measurable & (not options["unknown_settings"])
+        measured = {"measured": prior.shares(truth) * known, "sd": np.where(known, 0, evidence.sd)}
+        return HeldOut(truth, replace(evidence, **measured))
+
+    farm_all(world, Work(compute, collect=summaries.__setitem__), count, f"samples ({scenario})", stop)
+    return world.share(usable)
+
+
+def _run_group(
+    trials: list[Trial],
+    bank: Bank,
+    draws: int,
+    network: Network | None,
+    held_out: dict[str, HeldOut],
+    stop: StopRequest,
+) -> pd.DataFrame:
+    reference = Reference(bank, trials[0].draws)
+    if trials[0].method == "learned" and trials[0].draws < draws:
+        network = train(reference, "", stop, show_progress=False)
+    method = make_method(trials[0].method, reference, None, network)
+    return pd.concat([run_trial(trial, method, held_out[trial.scenario]) for trial in trials])
+
+
+def _write(
+    out: Path, reference: Reference, fits: pd.DataFrame, ideal: HeldOut, record: dict[str, Any]
+) -> None:
+    from gliofit.report.page import Page  # only one rank needs matplotlib
+    from gliofit.report.validation import draw_validation, findings
+
+    errors = error_table(fits, reference.bank.config.priors)
+    with whole_folder(out, outdated=["figures/by_draws.*", "figures/by_accept.*"]) as folder:
+        write_table(errors, folder / "errors.csv")
+        write_table(
+            fits[is_main(fits)].drop(columns=["draws", "accept", "scenario"]), folder / "held_out.csv"
+        )
+        page = Page(folder, f"Validation of {reference.bank.path.name}", record)
+        draw_validation(page, reference, fits, errors, FitTest(reference).p_values(ideal.evidence))
+        page.write()
+    for line in [*reference.notes, *findings(reference, errors), f"See {out / 'report.html'}"]:
+        logging.getLogger("gliofit").info(line)
