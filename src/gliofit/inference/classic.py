@@ -1,5 +1,7 @@
 """The published methods: rejection, and rejection with a local linear adjustment."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,14 +9,14 @@ from gliofit import kernels
 from gliofit.inference.evidence import Evidence, Kind, measure
 from gliofit.inference.method import Accepted, Method, Reference
 from gliofit.inference.posteriors import mode, systematic_sample
-from gliofit.inference.scaling import Singles, inverse_spread
+from gliofit.inference.scaling import Scaling, Singles, inverse_spread
 from gliofit.models.base import Floats
 
 _MOST_FOR_REGRESSION = 2000
 _DRAWS_PER_COEFFICIENT = 8
 _SMOOTHING = 0.1  # of a prior's range (Malik et al. 2024)
 _RIDGE = 1e-3
-_EDGE = 1e-6  # keeps the logit finite
+_MARGIN = 0.03  # the logit spans this much more than the prior, or no sample could come near its ends
 
 
 class Rejection(Method):
@@ -67,13 +69,21 @@ class Regression(Rejection):
         weights = 1 - (distances / bandwidth) ** 2
 
         original = self.reference.prior.shares(self.table.parameters[rows])
-        clipped = np.clip(original, _EDGE, 1 - _EDGE)
-        logits = _adjusted(
-            np.log(clipped / (1 - clipped)), self.table.summaries[rows] - targets[:, None], weights
-        )
-        adjusted = self.reference.inside_prior((1 + np.tanh(logits / 2)) / 2, original)
+        offsets = self._straightened(self.table.summaries[rows]) - self._straightened(targets)[:, None]
+        logits = _adjusted(np.log((original + _MARGIN) / (1 + _MARGIN - original)), offsets, weights)
+        shares = (1 + 2 * _MARGIN) * (1 + np.tanh(logits / 2)) / 2 - _MARGIN
+        adjusted = self.reference.inside_prior(shares, original)
         samples = np.take_along_axis(adjusted, systematic_sample(weights, keep)[..., None], axis=1)
         return Accepted(samples, _smoothed_mean(adjusted, weights), self.table.draws[rows], distances[:, -1])
+
+    @cached_property
+    def _scaling(self) -> Scaling:
+        return Scaling.of(self.table.summaries[:, : self.width])
+
+    def _straightened(self, rows: Singles) -> Singles:
+        """Counts and densities act on parameters through their logarithms. Changes `rows`."""
+        rows[..., : self.width] = self._scaling(rows[..., : self.width])
+        return rows
 
 
 def _adjusted(values: Floats, offsets: Singles, weights: Floats) -> Floats:

@@ -54,8 +54,7 @@ class Learned(Method):
         adjusted = unstandardized(
             means + np.exp(log_spreads) * self.network.optimism * errors(theirs, original)
         )
-        reflected = 1 - abs(abs(adjusted) % 2 - 1)
-        return self.reference.inside_prior(reflected, original)
+        return self.reference.inside_prior(adjusted, original)
 
     def table_for(self, kind: Kind) -> Table:
         """The bank's draws as the network sees samples of this kind."""

@@ -72,7 +72,8 @@ class Reference:
         return blurred(binned(shares[None], BINS)[0] * (BINS / len(shares)), 0.02) + 1e-3
 
     def inside_prior(self, adjusted: Floats, original: Floats) -> Floats:
-        """Adjusted shares that break a joint constraint go back towards their draws until they keep it."""
+        """Reflect shares at the prior's ends. Any that break a constraint go back towards their draws."""
+        adjusted = 1 - abs(abs(adjusted) % 2 - 1)
         for step in (0.5, 0.5, 0.5, 1) if self.prior.is_constrained else ():
             outside = ~self.prior.contains(self.prior.at_shares(adjusted))
             adjusted[outside] += step * (original[outside] - adjusted[outside])

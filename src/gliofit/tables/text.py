@@ -91,7 +91,7 @@ def read_back(path: Path, texts: Collection[str]) -> pd.DataFrame:
     """A table just as write_table was given it, given the columns that hold text."""
     converters = dict.fromkeys(texts, _unescape)
     blanks = {"keep_default_na": False, "na_values": [""]}  # pandas applies these to converted text too
-    table = pd.read_csv(path, converters=converters, float_precision="round_trip", compression=None, **blanks)
+    table = pd.read_csv(path, converters=converters, compression=None, **blanks)
     return table.assign(**{name: table[name].astype(str).fillna("") for name in texts if name in table})
 
 
