@@ -15,9 +15,11 @@ from banks import succeed
 from reference import well as reference
 from scipy import stats
 from studies import PARAMETERS, against, fit_c2c12, odd_fields, simulated_screen
+from wells import summaries_of_runs, well_settings
 
 import gliofit
 from gliofit import GliofitError, kernels
+from gliofit.models.well import Well
 
 
 @pytest.fixture
@@ -138,6 +140,25 @@ def test_flags_tell_bounds_and_what_is_not_measured(held_out):
     assert truth.loc[uninformed, "log10_diffusion"].median() > 0
 
 
+def test_the_strongest_hits_are_bounds_and_stay_in_their_condition(fit, tmp_path):
+    hits = {"killed": well_settings(-1.5, -8, death_per_h=0.005), "frozen": well_settings(-5)}
+    summaries = np.vstack([summaries_of_runs(settings, range(8)) for settings in hits.values()])
+    wells = pd.DataFrame(summaries, columns=Well(well_settings()).summary_names).rename_axis("sample")
+    wells.to_csv(tmp_path / "hits.csv")
+    wells[[]].assign(drug=np.repeat(list(hits), 8)).to_csv(tmp_path / "map.csv")
+    flags = fit(tmp_path / "hits.csv", plate_map=tmp_path / "map.csv")["flags"]
+    assert flags[:8].str.contains("beyond_prior.*log10_proliferation_at_lower_edge").all()
+    joint = pd.read_csv(tmp_path / "fit/conditions.csv")
+    assert joint["wells"].tolist() == [8, 8]
+    assert "log10_diffusion_at_lower_edge" in joint["flags"][1]
+
+
+def test_a_well_too_full_for_the_bank_is_flagged(fit, paper_config, tmp_path):
+    values = {"log10_proliferation": -4.85, "radius_um": 5, "max_cells": 20_000}
+    full = gliofit.simulate(paper_config, out=tmp_path / "full.csv", set=values)
+    assert "near_max_cells" in fit(full)["flags"][0]
+
+
 def test_sixteen_seeded_cells_are_too_few(paper_config, tmp_path):
     for seeding, expected in [(19, True), (21, False)]:  # 15.8 and 17.5 cells in the arena
         config = tmp_path / f"{seeding}.yaml"
@@ -236,7 +257,7 @@ def test_an_empty_well_is_fitted_and_flagged(fit, tmp_path):
     (tmp_path / "empty.csv").write_text("sample,x_um,y_um\nnone,,\none,300,300\n")
     estimates = fit(tmp_path / "empty.csv")
     assert estimates[PARAMETERS].notna().all(axis=None)
-    assert estimates["flags"].str.contains("misfit").all()
+    assert estimates["flags"].str.contains("misfit|beyond_prior").all()
 
 
 def test_ranks_change_nothing(well_bank, held_out, tmp_path):
@@ -272,7 +293,7 @@ def test_other_fields_and_bins_are_refused(fit, tmp_path):
         ("small.tif", "600 x 500 um"),
     ]:
         with pytest.raises(GliofitError, match=f"{name}: .*{message}"):
-            fit(tmp_path / name, pixel_size_um=1)
+            fit(tmp_path / name, pixel_size_um=1 if name.endswith(".tif") else None)
 
 
 def test_nothing_is_overwritten_unasked(well_bank, cells, tmp_path):
@@ -282,6 +303,24 @@ def test_nothing_is_overwritten_unasked(well_bank, cells, tmp_path):
     gliofit.infer(well_bank, cells, out=tmp_path, overwrite=True, method="rejection")
     assert (tmp_path / "notes.txt").read_text() == "mine"
     assert not list(tmp_path.glob(".*"))
+
+    (tmp_path / "conditions.csv").write_text("sample,drug\n0,x\n1,x\n2,y\n")
+    options = {"out": tmp_path, "overwrite": True, "method": "rejection"}
+    with pytest.raises(GliofitError, match=r"conditions.csv: it is an input"):
+        gliofit.infer(well_bank, cells, plate_map=tmp_path / "conditions.csv", **options)
+    gliofit.infer(well_bank, cells, **options)
+    assert (tmp_path / "conditions.csv").read_text().startswith("sample,drug")
+    with pytest.raises(GliofitError, match="it is an input"):
+        gliofit.bank_replay(well_bank, 1, out=well_bank, overwrite=True)
+    (tmp_path / "table.csv.json").write_text("[]")
+    with pytest.raises(GliofitError, match=r"table.csv.json: it already exists"):
+        gliofit.summarize(well_bank, cells, out=tmp_path / "table.csv")
+
+
+def test_two_fields_under_one_name_are_refused(fit, tmp_path):
+    (tmp_path / "cells.csv").write_text("sample,field,x_um,y_um\nB2,1,5,5\nB2,2,90,20\n")
+    with pytest.raises(GliofitError, match="several values of field"):
+        fit(tmp_path / "cells.csv")
 
 
 def test_a_trained_bank_needs_no_tensorflow(fit, well_bank, cells, tmp_path):

@@ -126,11 +126,46 @@ def matched(tmp_path, text, samples):
 
 
 def test_wells_are_found_in_names(tmp_path, caplog):
-    text = "Plate;Well;Drug;Concentration (µM)\np1;A1;NA;0,5\np1;a02;;\np11;A01;=1+1;2\np11;H12;x;1\n"
-    rows = matched(tmp_path, text, ["P11_A01_s1", "p1/A1", "p1_A02_s1_w2"])
-    assert rows["drug"].tolist() == ["=1+1", "NA", ""]
-    np.testing.assert_array_equal(rows["concentration_um"], [2, 0.5, np.nan])
-    assert "no sample matches 'H12'" in caplog.text
+    text = "Plate;Well;Drug;Concentration (µM)\np1;A1;NA;0,5\np1;a02;;\np11;A01;=1+1;2\np1;P1;x;1\n"
+    rows = matched(tmp_path, text, ["P11_A01_s1", "p1/A1", "p1_A02_s1_w2", "p1_A02_s10_w2"])
+    assert rows["drug"].tolist() == ["=1+1", "NA", "", ""]
+    np.testing.assert_array_equal(rows["concentration_um"], [2, 0.5, np.nan, np.nan])
+    assert "no sample matches 'P01'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "samples", "message"),
+    [
+        ("plate,well\np1,B2\np1,B3\n", ["p1_B02_s1", "p2_B03_s1"], "no row for 'p2_B03_s1'"),
+        ("well,drug\nB2,x\n", ["x1_B02_s1", "x2_B02_s2"], "add a plate column"),
+        ("well,drug\nF1,x\n", ["C07_f1"], "no row for 'C07_f1'"),
+        ("well,drug\nB2,x\n", ["B02_24h", "B02_96h"], "don't look like two fields"),
+    ],
+)
+def test_other_plates_and_times_are_not_taken_for_fields(tmp_path, text, samples, message):
+    with pytest.raises(GliofitError, match=message):
+        matched(tmp_path, text, samples)
+
+
+def test_sites_and_plates_are_not_taken_for_wells(tmp_path):
+    wells = [f"{row}{column}" for row in "ABCDEFGHIJKLMNOP" for column in range(1, 25)]
+    text = "plate,well\n" + "".join(f"{plate},{well}\n" for plate in ("1", "2", "p3") for well in wells)
+    rows = matched(tmp_path, text, ["plate2_B02_1", "plate1_B02_2", "p3_b2_f1", "p3_P03_s3_w1", "2/F1_f1"])
+    assert (rows["plate"] + rows["well"]).tolist() == ["2B02", "1B02", "p3B02", "p3P03", "2F01"]
+
+
+def test_an_exact_setting_is_reported_as_given(fit, wells, caplog):
+    path, truth = wells
+    estimates = fit(path, truth[["sample", "seeding_per_mm2"]].assign(genotype="wt"), method="rejection")
+    np.testing.assert_allclose(estimates["seeding_per_mm2_q05"], truth["seeding_per_mm2"])
+    assert "read without 'genotype'" in caplog.text
+
+
+def test_one_picture_is_not_pooled_with_itself(fit, bank, wells, tmp_path):
+    gliofit.summarize(bank, wells[0], out=tmp_path / "again.csv", workers=1)
+    names = [f"{file}/{sample}" for file in ("cells", "again") for sample in wells[1]["sample"]]
+    with pytest.raises(GliofitError, match="'again/0' is a copy of 'cells/0'"):
+        fit([wells[0], tmp_path / "again.csv"], pd.DataFrame({"sample": names}), method="rejection")
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,10 @@ def scattered(count, low, high, seed=0):
 @pytest.mark.parametrize("diffusion", [3e-4, 0.03, 10])
 def test_free_cells_have_msd_of_4_d_t(diffusion, fast_forward):
     start = scattered(20_000, 10_000, 30_000)
-    free = {"arena_um": (40_000, 50_000), "push_um_per_s": 0, "fast_forward": fast_forward}
-    moved = run(start, Phase(300, diffusion, 0, 0), **free).positions_um - start
+    free = {"arena_um": (40_000, 50_000), "radius_um": 2, "fast_forward": fast_forward}  # they seldom meet
+    result = run(start, Phase(300, diffusion, 0, 0), **free)
+    assert (result.cell_moves < result.cell_steps) == fast_forward
+    moved = result.positions_um - start
     assert (moved**2).sum(axis=1).mean() == pytest.approx(4 * diffusion * 300 * 50, rel=0.025)
     assert moved[:, 0].var() == pytest.approx(moved[:, 1].var(), rel=0.05)
 
@@ -143,7 +145,7 @@ def test_cells_divide_at_the_inhibited_rate():
 
 def test_treatment_switches_every_rate():
     start = scattered(5000, 5000, 15_000)
-    free = {"arena_um": (20_000, 20_000), "push_um_per_s": 0, "fast_forward": True}
+    free = {"arena_um": (20_000, 20_000), "radius_um": 2, "fast_forward": True}
     end = run(start, Phase(300, 0.01, 0, 0), before=Phase(100, 0.1, 0, 0), **free).positions_um
     assert ((end - start) ** 2).sum(axis=1).mean() == pytest.approx(4 * 50 * (10 + 3), rel=0.05)
 
@@ -204,6 +206,12 @@ def test_fast_forwarding_keeps_the_law(point):
     assert run.cell_moves < 0.7 * run.cell_steps
     verdict = compare(summaries_of_runs(plain, range(600)), summaries_of_runs(fast, range(600, 2000)), 3)
     assert verdict.same, verdict
+
+
+@pytest.mark.parametrize("weak", [{"push_um_per_s": 0.02}, {"time_step_s": 10}, {"radius_um": 21}], ids=str)
+def test_weak_pushes_are_not_fast_forwarded(weak):
+    run = run_arena(well_settings(-3, duration_h=24, **weak), 0)
+    assert run.cell_moves == run.cell_steps
 
 
 def test_the_law_check_catches_a_wrong_diffusion():

@@ -6,8 +6,8 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +17,7 @@ from typing import Any
 from gliofit.errors import GliofitError, explained
 
 Record = dict[str, Any]
+FOLDER_RECORD = "provenance.json"
 
 
 def provenance(stage: str, options: Mapping[str, object], inputs: Iterable[Path] = ()) -> Record:
@@ -52,6 +53,13 @@ def check_free(path: Path, overwrite: bool, *, folder: bool = False) -> None:
         raise GliofitError(f"{path}: it can't be written, as {home} is not a writable folder.")
 
 
+def check_table_free(path: Path, overwrite: bool, inputs: Collection[Path]) -> None:
+    """The same for a table and its record. A record that has lost its table may go unasked."""
+    for output in (path, record_beside(path)):
+        _refuse_input(output, inputs)
+        check_free(output, overwrite or (output != path and bool(_own_record(output))))
+
+
 @contextmanager
 def whole_file(path: Path, draft: Path | None = None) -> Iterator[Path]:
     """Write to the yielded path. It takes the place of `path` once it is complete and on disk."""
@@ -75,25 +83,52 @@ def whole_table(path: Path, record: Record) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_folder(path: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
-    """Fill the yielded folder. An existing `path` keeps its other files, but for the patterns `outdated`."""
+def whole_folder(path: Path, record: Record | None = None) -> Iterator[Path]:
+    """Fill the yielded folder. Its `record` goes in provenance.json, with a list of the files.
+
+    In a `path` that exists, the files that its earlier record lists give way, and others stay.
+    """
     with explained(path):
         existed = path.exists()
         draft = _draft_name(path / "new" if existed else path)
         draft.mkdir(parents=True)
         try:
             yield draft
+            if record:
+                write_record(record | {"outputs": _files_in(draft)}, draft / FOLDER_RECORD)
             if not existed:
                 draft.rename(path)
                 return
-            for file in [match for pattern in outdated for match in path.glob(pattern)]:
-                file.unlink()
-            for file in [entry for entry in draft.rglob("*") if entry.is_file()]:
-                target = path / file.relative_to(draft)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                file.replace(target)
+            names, inputs = _files_in(draft), list(map(Path, record["inputs"])) if record else []
+            for name in names:
+                _refuse_input(path / name, inputs)
+            for name in set(_own_record(path / FOLDER_RECORD).get("outputs", []) if record else []) - set(
+                names
+            ):
+                if (path / name).resolve().is_relative_to(path.resolve()):
+                    (path / name).unlink(missing_ok=True)
+            for name in names:
+                (path / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).replace(path / name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def _files_in(folder: Path) -> list[str]:
+    return sorted(str(entry.relative_to(folder)) for entry in folder.rglob("*") if entry.is_file())
+
+
+def _own_record(path: Path) -> Record:
+    """Empty unless gliofit wrote the file."""
+    with suppress(OSError, ValueError):
+        if isinstance(record := json.loads(path.read_bytes()), dict) and "gliofit" in record:
+            return record
+    return {}
+
+
+def _refuse_input(output: Path, inputs: Iterable[Path]) -> None:
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise GliofitError(f"{output}: it is an input, so it won't be overwritten; choose another --out.")
 
 
 def sync(path: Path) -> None:

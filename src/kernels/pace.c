@@ -12,6 +12,7 @@
 #define SKIP_ERROR 0.002     /* in the rate of division */
 #define SKIP_MIXING_UM2 3.5e4
 #define LONGEST_SKIP 16
+#define WEAKEST_PUSH 0.25 /* in radii */
 
 /* How far a normal random walk overshoots a barrier, in standard deviations of a step: the
  * continuity correction of Broadie, Glasserman and Kou (1997). */
@@ -100,7 +101,8 @@ static Pace faster(Pace first, Pace second)
 
 Pace pace_next(const Well *well, const Phase *phase, const Progress *now)
 {
-    if (!well->fast_forward)
+    /* The estimates assume that a few pushes undo an overlap. */
+    if (!well->fast_forward || well->push_speed * well->time_step < WEAKEST_PUSH * well->radius)
         return PLAIN_STEP;
     const double most_steps = EVENT_SHARE / ((phase->division + phase->death) * well->time_step);
     const Pace in_one_move = faster(stride(well, phase, now, most_steps), skip(well, phase, now, most_steps));

@@ -38,7 +38,9 @@ class Config(BaseModel):
     def make_model(self) -> AnyModel:
         model_type = find_model(self.model)
         middles = {name: _middle(model_type.settings_type, name, ends) for name, ends in self.priors.items()}
-        return model_type(model_type.settings_type(**self.settings, **middles))
+        model = model_type(model_type.settings_type(**self.settings, **middles))
+        model.priors = self.priors
+        return model
 
     def contradiction(self, name: str, value: object, slack: float = 0) -> str | None:
         """Why a sample that is known to have this setting can't be fitted, if it can't."""
@@ -66,6 +68,8 @@ def read_config(path: Path, values: Mapping[str, object] | None = None, **overri
     """`values` fixes settings, also ones that have priors. Overrides that are None are left out."""
     with explained(path), path.open("rb") as file:
         text = file.read(MAX_CONFIG_BYTES + 1)
+    if text.startswith(b"\x89HDF"):
+        raise GliofitError(f"{path}: it is a bank or another HDF5 file, but a YAML config is needed here.")
     if len(text) > MAX_CONFIG_BYTES:
         raise GliofitError(f"{path}: it is over the limit of {MAX_CONFIG_BYTES:,} bytes for a config.")
     content = load_yaml(text, path)

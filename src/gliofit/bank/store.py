@@ -216,6 +216,8 @@ class Bank:
             raise GliofitError(f"{self.path}: {os.strerror(error.errno or 0)}.") from error
         except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
             cause = str(error).splitlines()[0]
+            if "signature not found" in cause:
+                cause = "it is no HDF5 file; `gliofit bank build` makes a bank from a config"
             raise GliofitError(f"{self.path}: it is cut short, damaged or not a bank ({cause}).") from error
 
 

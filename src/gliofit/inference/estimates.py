@@ -36,25 +36,33 @@ def estimate_table(
     }
 
     flags = {**flags, **model.flags(prior.values(estimates))}
-    if fit_p is not None:
-        columns["fit_p"] = fit_p
-        flags = {"misfit": fit_p < MISFIT_P, **flags}
+    at_edge = {}
     for at, name in enumerate(prior.names):
         if not reference.measurable[at]:
             uninformed = shares[2][:, at] - shares[1][:, at] > _UNINFORMED_WIDTH
-            at_edge = (
+            lower, upper = (
                 np.exp(log_likelihood[:, at, [0, -1]].astype(float)) > _EDGE_LIKELIHOOD
             ).T & ~uninformed
             flags |= {
                 f"{name}_uninformed": uninformed,
-                f"{name}_at_lower_edge": at_edge[0],
-                f"{name}_at_upper_edge": at_edge[1],
+                f"{name}_at_lower_edge": lower,
+                f"{name}_at_upper_edge": upper,
             }
+            at_edge[name] = lower | upper
+    if fit_p is not None:
+        columns["fit_p"] = fit_p
+        # Past the prior's end a sample is unusual too, but it is a bound and not a failure.
+        excuses = [edge & ((fit_p > 0) | (name in model.open_ended)) for name, edge in at_edge.items()]
+        is_beyond = np.any(excuses, axis=0)
+        flags = {
+            "misfit": (fit_p < MISFIT_P) & ~is_beyond,
+            "beyond_prior": (fit_p < MISFIT_P) & is_beyond,
+            **flags,
+        }
     for name, causes in model.unmeasured.items():
-        if f"{name}_uninformed" in flags:
-            columns[f"{name}_measured"] = ~np.any(
-                [flags[flag] for flag in (*causes, f"{name}_uninformed")], axis=0
-            )
+        if name in at_edge:
+            doubts = [flags[flag] for flag in (*causes, f"{name}_uninformed", "misfit")]
+            columns[f"{name}_measured"] = ~np.any(doubts, axis=0)
     names = np.array(list(flags), object)
     raised = np.column_stack([np.zeros((len(estimates), 0), bool), *flags.values()])
     return pd.DataFrame(columns | {"flags": [";".join(names[row]) for row in raised]})
@@ -62,7 +70,8 @@ def estimate_table(
 
 def flag_meanings(reference: Reference) -> Mapping[str, str]:
     meanings = {
-        "misfit": f"The bank has nothing like this sample (fit_p < {MISFIT_P}). Don't trust its estimates."
+        "misfit": f"The bank has nothing like this sample (fit_p < {MISFIT_P}). Don't trust its estimates.",
+        "beyond_prior": "It is unusual, and at the prior's edge: probably past it. Keep it, as a bound.",
     }
     for name in reference.prior.names:
         meanings |= {

@@ -99,7 +99,7 @@ class Method(ABC):
     def fit(self, evidence: Evidence) -> Posteriors:
         everyone = None
         for kind, rows in evidence.kinds():
-            accepted = self.accept(evidence[rows], kind)
+            accepted = _held_to_measurements(self.accept(evidence[rows], kind), evidence[rows])
             likelihoods = Likelihoods.of(accepted.samples, evidence.sd[rows], self.reference.prior_density)
             posteriors = Posteriors.of(*accepted, likelihoods)
             everyone = everyone or posteriors.with_room_for(len(evidence))
@@ -109,3 +109,19 @@ class Method(ABC):
 
     def count_to_accept(self, usable: int, usual: float, fewest: int = FEWEST_ACCEPTED) -> int:
         return min(max(round(self.share * usable if self.share else usual), fewest), usable)
+
+
+def _held_to_measurements(accepted: Accepted, evidence: Evidence) -> Accepted:
+    """A bank has too few draws to match a sharp measurement, which is then itself the better posterior."""
+    samples = accepted.samples
+    mean, spread = samples.mean(axis=1), samples.std(axis=1)
+    is_sharper = evidence.sd < spread
+    if not is_sharper.any():
+        return accepted
+    shrink = np.divide(evidence.sd, spread, out=np.ones_like(spread), where=is_sharper)
+    centre = np.clip(evidence.measured, 0, 1)
+    held = np.clip(centre[:, None] + shrink[:, None] * (samples - mean[:, None]), 0, 1)
+    return accepted._replace(
+        samples=np.where(is_sharper[:, None], held, samples),
+        estimates=np.where(is_sharper, centre, accepted.estimates),
+    )

@@ -54,7 +54,7 @@ class _Null:
 
     def p_values(self, points: Singles) -> Floats:
         as_large = len(self.usual) - np.searchsorted(self.usual, self._statistics(points))
-        return (as_large + 1) / (len(self.usual) + 1)
+        return as_large / len(self.usual)
 
     def _statistics(self, points: Singles) -> Floats:
         rows, distances = kernels.closest_rows(self.landmarks, points, 1, _NEIGHBOURS)

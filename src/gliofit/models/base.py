@@ -81,7 +81,11 @@ class Model(ABC, Generic[SettingsT, SampleT]):
     """Of the bank, for rejection and regression."""
     least_summary: ClassVar[float] = -np.inf
     """A table of summaries with a value below this is refused."""
+    open_ended: ClassVar[tuple[str, ...]] = ()
+    """Parameters that real samples can take far beyond the prior, to look like nothing in the bank."""
     curve: Curve | None = None
+    priors: Mapping[str, tuple[float, float]] = {}
+    """The config's, set once the model is made."""
 
     def __init__(self, settings: SettingsT) -> None:
         """`settings` has the config's fixed values, and the middle of each prior."""
@@ -109,6 +113,10 @@ class Model(ABC, Generic[SettingsT, SampleT]):
     def check_observed(self, sample: object) -> list[str]:
         """Raise GliofitError for an observed sample that these settings can't describe; return its flags."""
         raise GliofitError("this model is fitted to tables of its summaries only")
+
+    def summary_flags(self, summaries: Floats) -> list[str]:
+        """Further flags for one observed sample."""
+        return []
 
     @property
     def distance_names(self) -> tuple[str, ...]:

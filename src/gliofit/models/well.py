@@ -103,6 +103,7 @@ class Well(Model[WellSettings, Cells]):
     experiment_settings = ("field_um", "duration_h", "seeding_per_mm2", "treatment_start_h")
     summary_settings = ("field_um", "pcf")
     least_summary = 0
+    open_ended = ("log10_proliferation",)  # a drug may stop growth, or kill
     unmeasured: ClassVar = {"log10_diffusion": ("slow_growth", "few_seeded")}
     labels: ClassVar = {
         "log10_diffusion": "log₁₀ diffusion (µm²/s)",
@@ -119,6 +120,7 @@ class Well(Model[WellSettings, Cells]):
     flag_meanings: ClassVar = {
         "slow_growth": "Too few divisions to measure diffusion (log₁₀ proliferation ≤ -5.9).",
         "few_seeded": "Too few cells were seeded to measure diffusion (16 or fewer in the arena).",
+        "near_max_cells": "Draws this full stop as overgrown, so growth reads too slow. Raise max_cells.",
         "field_not_filled": "A wide band at the field's edge is empty. Is the image smaller than that?",
     }
 
@@ -169,11 +171,15 @@ class Well(Model[WellSettings, Cells]):
         if not len(positions):
             return []
         # Sisters lie together, so only the seeded cells count as independent.
-        clones = min(len(positions), self.settings.mean_seeded / self.settings.arena_scale**2)
+        sparsest = self.priors.get("seeding_per_mm2", [self.settings.seeding_per_mm2])[0]
+        clones = min(len(positions), _seeded(sparsest, self.settings.field_um, 1))
         covered = np.prod(np.ptp(positions, axis=0) / field)
-        return (
-            ["field_not_filled"] if clones > 10 and covered < 0.9 and covered ** (clones - 4) < 1e-7 else []
-        )
+        # For uniform points, -clones x log(covered) is a sum of four exponentials: over 13 once in 1,000.
+        return ["field_not_filled"] if clones > 10 and covered < min(0.9, np.exp(-13 / clones)) else []
+
+    def summary_flags(self, summaries: Floats) -> list[str]:
+        in_arena = summaries[0] * self.settings.arena_scale**2
+        return ["near_max_cells"] if in_arena > 0.85 * self.settings.max_cells else []
 
     @property
     def distance_names(self) -> tuple[str, ...]:

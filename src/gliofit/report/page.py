@@ -12,7 +12,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
-from gliofit.outputs import Record, write_record
+from gliofit.outputs import Record
 from gliofit.tables.text import write_table
 
 INK, BLUE, ORANGE, GREY = "#1c2430", "#2f6fb3", "#d9731a", "#9aa3ad"
@@ -30,7 +30,7 @@ _STYLE: dict[Any, Any] = {
 
 
 class Page:
-    """Collects sections in order; `write` puts report.html and provenance.json in the folder."""
+    """Collects sections in order; `write` puts report.html in the folder."""
 
     def __init__(self, folder: Path, title: str, record: Record) -> None:
         self.folder, self.title, self.record = folder, title, record
@@ -68,4 +68,3 @@ class Page:
         )
         html = template.render(title=self.title, blocks=self._blocks, record=self.record)
         (self.folder / "report.html").write_text(html, encoding="utf-8")
-        write_record(self.record, self.folder / "provenance.json")

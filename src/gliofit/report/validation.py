@@ -37,18 +37,18 @@ def findings(reference: Reference, errors: pd.DataFrame) -> Iterator[str]:
         yield "The bank is too small to tell what more draws would gain. Extend it."
         return
     gains = 1 - main["rmse"] / smaller["rmse"]
-    verdict = "is large enough" if gains.max() < _SMALL_GAIN else "would gain from more draws"
-    yield (
-        f"The bank {verdict}: all of it has at most {max(gains.max(), 0):.0%} less error than a quarter "
-        f"of it ({gains.idxmax()})."
-    )
+    gain = f"from a quarter of it to all, the error in {gains.idxmax()} falls by {max(gains.max(), 0):.0%}"
+    if gains.max() < _SMALL_GAIN:
+        yield f"The bank is large enough: {gain}, and no other by more."
+    else:
+        yield f"The bank would gain from more draws: {gain}."
 
 
 def draw_validation(
     page: Page, reference: Reference, fits: pd.DataFrame, errors: pd.DataFrame, fit_p: Floats
 ) -> None:
     names, labels = _estimated(reference), reference.model.labels
-    for finding in findings(reference, errors):
+    for finding in [*reference.notes, *findings(reference, errors)]:
         page.text(finding)
     page.text(f"fit_p is below 0.05 for {np.mean(fit_p < 0.05):.1%} of these samples; 5 % is expected.")
     errors = errors[errors["parameter"].isin(names)]
@@ -77,8 +77,7 @@ def draw_validation(
     parts = errors[errors["by"] != ""].assign(middle=lambda rows: (rows["low"] + rows["high"]) / 2)
     splits = list(reference.prior.names)
     caption = (
-        "RMSE in each quarter of each true parameter's range. "
-        "To see the effect of a setting such as the seeding, give it a prior."
+        "RMSE in each quarter of each true parameter's range. Every setting that has a prior gets a column."
     )
     with page.figure("by_parameter", caption, _inches(len(names), len(splits)), parts) as figure:
         for name, panels in zip(

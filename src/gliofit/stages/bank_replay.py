@@ -3,7 +3,7 @@ from pathlib import Path
 from gliofit.bank.simulator import Simulator
 from gliofit.bank.store import Bank
 from gliofit.errors import GliofitError
-from gliofit.outputs import check_free, provenance
+from gliofit.outputs import check_table_free, provenance
 from gliofit.parallel.launch import on_lead
 from gliofit.stages.simulate import write_samples
 
@@ -20,7 +20,7 @@ def bank_replay(bank: str | Path, /, *draws: int, out: str | Path, overwrite: bo
     """
     if not draws:
         raise GliofitError("Name the draws to replay, by number.")
-    check_free(Path(out), overwrite)
+    check_table_free(Path(out), overwrite, [Path(bank)])
     with Bank(Path(bank)) as opened:
         simulator = Simulator(opened.config)
         simulator.replay(opened, draws)

@@ -41,7 +41,7 @@ def compare(
     """
     if len(banks) < 2:
         raise GliofitError("Name at least two banks to compare.")
-    files = list_files([observed] if isinstance(observed, str | Path) else observed)
+    files = list_files([observed])
     on_lead(check_free)(Path(out), overwrite, folder=True)
     options = {"banks": list(map(str, banks)), "pixel_size_um": pixel_size_um}
     request = {"files": list(map(str, files)), "out": str(out), "options": options}
@@ -132,7 +132,7 @@ def _choose(
         for kind, chooser in choosers.items()
         for (truth, chosen), draws in np.ndenumerate(chooser.confusion)
     )
-    with whole_folder(out) as folder:
+    with whole_folder(out, record) as folder:
         write_table(choices, folder / "choices.csv")
         write_table(confusion, folder / "confusion.csv")
         page = Page(folder, "Choice between " + ", ".join(names[:-1]) + " and " + names[-1], record)

@@ -39,6 +39,7 @@ def read_design(plate_map: Path | None, observed: Observed, reference: Reference
         if name in rows:
             _add_measurements(plate_map, rows, name, reference, evidence)
 
+    _refuse_copies(observed)
     if "well" in rows:
         places = rows["plate"] + "/" + rows["well"] if "plate" in rows else rows["well"]
         if places.duplicated().any():
@@ -54,7 +55,7 @@ def read_design(plate_map: Path | None, observed: Observed, reference: Reference
     refuse_rows(
         plate_map,
         is_torn,
-        "gives its well another condition than an earlier line; is a plate column missing?",
+        "gives its well another condition than an earlier line; a plate column may be missing",
     )
     conditions = treatments.iloc[np.unique(condition, return_index=True)[1]].reset_index(drop=True)
     return Design(evidence, well_of, wells, condition_of, conditions)
@@ -72,6 +73,19 @@ def _add_measurements(
         width = prior.high[at] - prior.low[at]
         evidence.measured[known, at] = (rows[name].to_numpy()[known] - prior.low[at]) / width
         evidence.sd[known, at] = sd.to_numpy()[known] / width
+
+
+def _refuse_copies(observed: Observed) -> None:
+    """One picture that came in twice, say as cells and as summaries, would be pooled with itself."""
+    first_with: dict[bytes, int] = {}
+    for row, summaries in enumerate(observed.summaries):
+        first = first_with.setdefault(summaries.tobytes(), row)
+        # Nearly empty wells can be alike by chance.
+        if first != row and len(np.unique(summaries)) > len(summaries) / 2 > 10:
+            raise GliofitError(
+                f"{observed.sources[row]}: its sample {observed.samples[row]!r} is a copy of "
+                f"{observed.samples[first]!r} in {observed.sources[first]}; give each picture once."
+            )
 
 
 def _refuse_two_spellings(path: Path, treatments: pd.DataFrame) -> None:

@@ -8,11 +8,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gliofit.inference.estimates import estimate_table
 from gliofit.inference.likelihood import CENTRES, Likelihoods
 from gliofit.inference.method import Reference
-from gliofit.inference.misfit import MISFIT_P
 from gliofit.inference.pooling import join_fields, marginal_estimates, pool
 from gliofit.inference.posteriors import Posteriors
 from gliofit.models.base import Floats
@@ -24,11 +24,6 @@ from gliofit.stages.observed import Observed
 from gliofit.tables.text import write_table
 
 POSTERIORS_FORMAT_VERSION = 1
-_OWN_FILES = (
-    "conditions.csv",
-    "figures/overview.*",
-    "figures/samples_[0-9][0-9].*",
-)  # not written every time
 
 
 def write_results(
@@ -57,9 +52,10 @@ def write_results(
     estimates.insert(0, "sample", design.wells)
     if fields.max() > 1:
         estimates.insert(len(estimates.columns) - 1, "fields", fields)
-    conditions = _conditions(reference, design, fits.likelihoods, fit_p)
+    is_misfit = estimates["flags"].str.startswith("misfit").to_numpy(bool)
+    conditions = _conditions(reference, design, fits.likelihoods, ~is_misfit)
 
-    with whole_folder(out, outdated=_OWN_FILES) as folder:
+    with whole_folder(out, record) as folder:
         write_table(estimates, folder / "estimates.csv")
         if conditions is not None:
             write_table(conditions, folder / "conditions.csv")
@@ -77,18 +73,20 @@ def write_results(
         draw_fit(page, reference, estimates, conditions, shown)
         draw_more(page)
         page.write()
-    misfits = int((fit_p < MISFIT_P).sum())
+    for flag, raised in flags.items():
+        meaning = reference.model.flag_meanings.get(flag, "")
+        logging.getLogger("gliofit").warning(f"Samples flagged {flag}: {raised.sum():,}. {meaning}")
+    misfits = int(is_misfit.sum())
     doubt = f", of which the bank can't explain {misfits:,}" if misfits else ""
     logging.getLogger("gliofit").info(f"Samples fitted: {len(fits):,}{doubt}. See {out / 'report.html'}")
 
 
 def _conditions(
-    reference: Reference, design: Design, wells: Likelihoods, fit_p: Floats
+    reference: Reference, design: Design, wells: Likelihoods, fits: NDArray[np.bool_]
 ) -> pd.DataFrame | None:
     """A misfit's likelihood means nothing, so it is left out, unless its condition has no other well."""
     if design.conditions is None or (groups := design.condition_of) is None:
         return None
-    fits = fit_p >= MISFIT_P
     all_misfit = np.bincount(groups, fits) == 0
     used = fits | all_misfit[groups]
     joint = pool(wells.rows(used), groups[used], identical=False)

@@ -53,7 +53,7 @@ def infer(
         overwrite: Replace earlier results in the folder.
     """
     check_method(method, accept)
-    files = list_files(observed)
+    files = list_files(observed, plate_map)
     on_lead(check_free)(Path(out), overwrite, folder=True)
     options = {
         "bank": str(bank),

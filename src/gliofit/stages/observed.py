@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +23,8 @@ from gliofit.parallel.world import World
 _IMAGES = (".tif", ".tiff", ".png")
 _TABLES = (".csv", ".tsv", ".txt")
 
+Paths = str | Path | Sequence[str | Path]
+
 
 @dataclass(frozen=True)
 class Observed:
@@ -32,15 +35,25 @@ class Observed:
     known_settings: dict[str, object]  # those that every file's record agrees on
 
 
-def list_files(paths: Sequence[str | Path]) -> list[Path]:
-    """A folder stands for the files in it that can hold samples."""
+def list_files(given: Sequence[Paths], plate_map: str | Path | None = None) -> list[Path]:
+    """A folder stands for the files in it that can hold samples, which the plate map doesn't."""
+    paths: list[Any] = [
+        path for each in given for path in (each if isinstance(each, list | tuple) else [each])
+    ]
     if not paths:
         raise GliofitError("Name at least one observed file.")
-    files = []
+    for path in [*paths, *([] if plate_map is None else [plate_map])]:
+        if not isinstance(path, str | Path):
+            raise GliofitError(f"Give the path of a file, not a {type(path).__name__}.")
+    files, aside = [], plate_map and Path(plate_map).resolve()
     for path in map(Path, paths):
         with explained(path):
             path.stat()
-            inside = sorted(filter(_holds_samples, path.iterdir())) if path.is_dir() else [path]
+            inside = [path]
+            if path.is_dir():
+                inside = sorted(
+                    file for file in path.iterdir() if _holds_samples(file) and file.resolve() != aside
+                )
         if not inside:
             raise GliofitError(f"{path}: it has no tables, label images or JSON wells.")
         files += inside
@@ -72,6 +85,8 @@ def read_observed(
             stop.make("a file can't be used")
 
     def join() -> Observed:
+        if pixel_size_um is not None and not any(file.suffix.lower() in _IMAGES for file in files):
+            raise GliofitError("--pixel-size-um is for label images. A table must be in micrometres already.")
         good = []
         for index in range(len(files)):
             if isinstance(part := parts.get(index) or stopped(stop), GliofitError):
@@ -94,6 +109,7 @@ def _read_file(path: Path, config: Config, model: AnyModel, pixel_size_um: float
                 list(sample.flags) if isinstance(sample, Summarized) else model.check_observed(sample)
             )
             rows[row] = _summaries(sample, model)
+            flags[-1] += model.summary_flags(rows[row])
         except GliofitError as error:
             raise GliofitError(f"{path}: sample {name!r} doesn't match the bank: {error}.") from None
     return Observed(list(samples), rows, flags, [path] * len(samples), settings)

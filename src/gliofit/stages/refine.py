@@ -82,7 +82,7 @@ def refine(
     ]:
         if not is_right:
             raise GliofitError(f"{rule}, not {value}.")
-    files = list_files([observed])
+    files = list_files([observed], plate_map)
     on_lead(check_free)(Path(out), overwrite or Path(out, STATE).is_dir(), folder=True)
     options = {
         "bank": str(bank),

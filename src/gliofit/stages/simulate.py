@@ -9,7 +9,7 @@ from gliofit.bank.simulator import Simulator
 from gliofit.errors import GliofitError
 from gliofit.models.base import EarlyStopError, Floats
 from gliofit.observations import Cells
-from gliofit.outputs import Record, check_free, provenance, whole_table
+from gliofit.outputs import Record, check_table_free, provenance, whole_table
 from gliofit.parallel.farm import Work, farm_all
 from gliofit.parallel.launch import on_lead, on_ranks
 from gliofit.parallel.stopping import StopRequest
@@ -37,6 +37,8 @@ def simulate(
     """
     if not 1 <= runs <= MOST_RUNS:
         raise GliofitError(f"--runs must be from 1 to {MOST_RUNS:,}, not {runs:,}.")
+    if not isinstance(set, Mapping | None):
+        raise GliofitError("`set` must be a dict of names and values.")
     request = _request(Path(config), Path(out), set or {}, runs, seed, overwrite)
     on_ranks(_job, request, 1 if workers is None and runs < _RUNS_WORTH_RANKS else workers)
     return Path(out)
@@ -47,7 +49,7 @@ def _request(
     path: Path, out: Path, values: Mapping[str, object], runs: int, seed: int | None, overwrite: bool
 ) -> dict[str, object]:
     config = read_config(path, values, draws=runs, seed=seed)
-    check_free(out, overwrite)
+    check_table_free(out, overwrite, [path])
     record = provenance("simulate", {"runs": runs, "seed": config.seed}, [path])
     return {"out": str(out), "config": config.model_dump(mode="json"), "provenance": record}
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from gliofit.bank.config import Config, read_config
 from gliofit.bank.store import Bank
-from gliofit.outputs import check_free, provenance, whole_table
+from gliofit.outputs import check_table_free, provenance, whole_table
 from gliofit.parallel.launch import on_lead, on_ranks
 from gliofit.parallel.stopping import StopRequest
 from gliofit.parallel.world import World
@@ -34,7 +34,7 @@ def summarize(
         overwrite: Replace the table if it exists.
     """
     files = list_files(observed)
-    on_lead(check_free)(Path(out), overwrite)
+    on_lead(check_table_free)(Path(out), overwrite, [Path(bank_or_config), *files])
     options = {"bank_or_config": str(bank_or_config), "pixel_size_um": pixel_size_um}
     on_ranks(
         _job,

@@ -136,8 +136,11 @@ def _write(
     from gliofit.report.page import Page  # only one rank needs matplotlib
     from gliofit.report.validation import draw_validation, findings
 
+    known = [name for name, sd in zip(reference.prior.names, ideal.evidence.sd[0], strict=True) if sd == 0]
+    if known:
+        reference.notes[f"These errors assume a plate map that gives {' and '.join(known)} exactly."] = None
     errors = error_table(fits, reference.bank.config.priors)
-    with whole_folder(out, outdated=["figures/by_draws.*", "figures/by_accept.*"]) as folder:
+    with whole_folder(out, record) as folder:
         write_table(errors, folder / "errors.csv")
         write_table(
             fits[is_main(fits)].drop(columns=["draws", "accept", "scenario"]), folder / "held_out.csv"

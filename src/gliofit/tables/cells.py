@@ -14,7 +14,19 @@ from gliofit.tables.text import Columns, has_columns, read_table, refuse_rows, w
 _POSITION: Columns = {"x_um": float, "y_um": float}
 _PICTURE: Columns = {"frame": float, "slice": float, "z_um": float}
 _LIKE_SAMPLE: Columns = dict.fromkeys(
-    ["well", "image", "image_number", "imagenumber", "file", "sample_id", "sample_name"], str
+    [
+        "plate",
+        "well",
+        "field",
+        "site",
+        "image",
+        "image_number",
+        "imagenumber",
+        "file",
+        "sample_id",
+        "sample_name",
+    ],
+    str,
 )
 _NOT_MICROMETRES = [
     ("x", "y"),
@@ -34,6 +46,7 @@ def read_cells(path: Path) -> dict[str, Cells]:
 
     x_um, y_um = table["x_um"].to_numpy(), table["y_um"].to_numpy()
     pictures = {column: table[column].to_numpy() for column in _PICTURE if column in table}
+    pictures |= {column: table[column].array.codes for column in _LIKE_SAMPLE if column in table}
     samples = {}
     for name, rows in _rows_of_each(table["sample"]):
         for column, values in pictures.items():
@@ -72,7 +85,7 @@ def _read_rows(path: Path) -> pd.DataFrame:
                     "multiply them by the pixel size if they are, and name the columns x_um and y_um."
                 )
     if has_columns(path, [*_POSITION, "sample"]):
-        return read_table(path, {"sample": str, **_POSITION}, _PICTURE)
+        return read_table(path, {"sample": str, **_POSITION}, {**_PICTURE, **_LIKE_SAMPLE})
     table = read_table(path, _POSITION, {**_PICTURE, **_LIKE_SAMPLE})
     for column in _LIKE_SAMPLE:
         if column in table and table[column].nunique() > 1:

@@ -1,7 +1,6 @@
 """Plate maps: which well, culture and treatment each sample has, and which of its settings are known."""
 
 import logging
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -9,17 +8,18 @@ import pandas as pd
 
 from gliofit.errors import GliofitError
 from gliofit.tables.text import Columns, column_key, has_columns, read_table, refuse_rows
+from gliofit.tables.well_names import WELL, Place, place_in, plates_in
 
 CONDITION_COLUMNS: Columns = {"condition": str, "culture": str, "drug": str, "concentration_um": float}
 _PLACE: Columns = {"sample": str, "plate": str, "well": str}
-_WELL = r"([A-Za-z]|A[A-F])0*([1-9]\d?)"
-_WELL_IN_NAME = re.compile(rf"(?<![A-Za-z0-9]){_WELL}(?![A-Za-z0-9])")
 # Ignoring one of these would pool wells that were treated differently.
 _OTHER_NAMES = {
     "drug": ("compound", "treatment", "inhibitor", "drug"),
     "concentration_um": ("dose", "conc", "concentration"),
     "culture": ("cell_line", "cellline", "line", "patient", "culture"),
 }
+
+log = logging.getLogger("gliofit")
 
 
 def read_plate_map(path: Path, settings: Collection[str] = ()) -> pd.DataFrame:
@@ -31,12 +31,14 @@ def read_plate_map(path: Path, settings: Collection[str] = ()) -> pd.DataFrame:
     known = {**_PLACE, **CONDITION_COLUMNS, **numbers}
     table = read_table(path, {key: str}, known, others=str)
     _refuse_near_misses(path, table, known, {**_OTHER_NAMES, **{name: (_stem(name),) for name in settings}})
+    if unread := [column for column in table if column not in known]:
+        log.warning(f"{path}: it is read without {_some(unread)}, which so tell no conditions apart.")
     table = table[[name for name in known if name in table]]
     table = table.astype({name: str for name in table if known[name] is str})
 
     refuse_rows(path, table[key] == "", f"names no {key}")
     if "well" in table:
-        parts = table["well"].str.extract(f"^{_WELL}$")
+        parts = table["well"].str.extract(f"^{WELL}$")
         refuse_rows(path, parts[0].isna(), "has no well such as A1 or P24")
         table["well"] = parts[0].str.upper() + parts[1].str.zfill(2)
     keys = ["sample"] if key == "sample" else [name for name in ("plate", "well") if name in table]
@@ -55,12 +57,7 @@ def rows_for(path: Path, table: pd.DataFrame, samples: Sequence[str]) -> pd.Data
         by_name = dict(zip(table["sample"], table.index, strict=True))
         lines = [by_name.get(sample) for sample in samples]
     else:
-        plates = table["plate"] if "plate" in table else [""] * len(table)
-        by_well: dict[str, dict[str, int]] = {}
-        for line, plate, well in zip(table.index, plates, table["well"], strict=True):
-            by_well.setdefault(well, {})[f"_{column_key(plate)}_"] = line
-        one_plate = len(set(plates)) == 1
-        lines = [_line_of(path, sample, by_well, one_plate) for sample in samples]
+        lines = _lines_by_well(path, table, samples)
 
     unused = table.index.difference([line for line in lines if line is not None])
     labels = table.loc[unused, "sample" if "sample" in table else "well"].tolist()
@@ -68,22 +65,37 @@ def rows_for(path: Path, table: pd.DataFrame, samples: Sequence[str]) -> pd.Data
         others = f" It has rows with no sample: {_some(labels)}." if labels else ""
         raise GliofitError(f"{path}: it has no row for {_some(missing)}.{others}")
     if labels:
-        logging.getLogger("gliofit").warning(f"{path}: no sample matches {_some(labels)}.")
+        log.warning(f"{path}: no sample matches {_some(labels)}.")
     return table.loc[lines]
 
 
-def _line_of(path: Path, sample: str, by_well: dict[str, dict[str, int]], one_plate: bool) -> int | None:
-    wells = {row.upper() + column.zfill(2) for row, column in _WELL_IN_NAME.findall(sample)}
-    words = f"_{column_key(sample)}_"
-    lines = [
-        line for well in wells for plate, line in by_well.get(well, {}).items() if one_plate or plate in words
-    ]
-    if len(lines) > 1:
+def _lines_by_well(path: Path, table: pd.DataFrame, samples: Sequence[str]) -> list[int | None]:
+    row_plates = table.get("plate", [""] * len(table))
+    line_of = dict(zip(zip(row_plates, table["well"], strict=True), table.index, strict=True))
+    plates = {plate: column_key(plate) for plate in row_plates}
+    places = [place_in(sample, set(plates.values())) for sample in samples]
+    named = {before: plates_in(before, plates) for before in {place.before for place in places if place}}
+    # The names of a single plate's samples need not mention it, if they all start alike.
+    if len(plates) == 1 and len(named) == 1:
+        named = {before: list(plates) for before in named}
+    elif "plate" not in table and len(named) > 1:
         raise GliofitError(
-            f"{path}: the sample {sample!r} could be that of line {min(lines)} or {max(lines)}; "
-            "add a sample column."
+            f"{path}: the samples' names start in several ways ({_some(sorted(named))}), as those of "
+            "several plates do; add a plate column, or a sample column."
         )
-    return lines[0] if lines else None
+
+    lines: list[int | None] = []
+    first_of: dict[int | None, tuple[str, Place | None]] = {}
+    for sample, place in zip(samples, places, strict=True):
+        is_clear = place and len(named[place.before]) == 1
+        lines.append(line_of.get((named[place.before][0], place.well)) if place and is_clear else None)
+        other, others_place = first_of.setdefault(lines[-1], (sample, place))
+        if lines[-1] is not None and place != others_place:
+            raise GliofitError(
+                f"{path}: {other!r} and {sample!r} both match line {lines[-1]}, but don't look like two "
+                "fields of one well (B02_s1, B02_s2); add a sample column."
+            )
+    return lines
 
 
 def _refuse_near_misses(

@@ -1,0 +1,43 @@
+"""Finding the well in a sample's name, such as plate2_B02_s3."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from gliofit.tables.text import column_key
+
+WELL = r"([A-Za-z]|A[A-F])0*([1-9]\d?)"
+_WELL_IN_NAME = re.compile(rf"(?<![A-Za-z0-9]){WELL}(?![A-Za-z0-9])")
+_FULLY_WRITTEN = re.compile(r"[A-Z]+\d\d")
+_SITE = re.compile(r"^(s|f|site|field|fld)?_?\d\d?(_|$)")
+
+
+class Place(NamedTuple):
+    """The rest of the name is as column_key spells it, and without a site straight after the well."""
+
+    before: str
+    well: str
+    after: str
+
+
+def place_in(sample: str, plates: Collection[str] = ()) -> Place | None:
+    """None unless one part of the name is clearly the well. `plates` are as column_key spells them."""
+    found = list(_WELL_IN_NAME.finditer(sample))
+    # Sites, channels and plates look like wells too: s1, w2, p1.
+    found = [match for match in found if match[0].lower() not in plates] or found
+    found = [match for match in found if _FULLY_WRITTEN.fullmatch(match[0])] or found
+    found = found[:1] + [match for match in found[1:] if match[1].lower() not in "sfw"]
+    if len(found) != 1:
+        return None
+    [match] = found
+    after = _SITE.sub("", column_key(sample[match.end() :]))
+    return Place(column_key(sample[: match.start()]), match[1].upper() + match[2].zfill(2), after)
+
+
+def plates_in(before: str, plates: Mapping[str, str]) -> list[str]:
+    """Those named in the words before a well. `plates` gives each as column_key spells it."""
+    return [
+        plate
+        for plate, key in plates.items()
+        if f"_{key}_" in f"_{before}_" or f"_plate{key}_" in f"_{before}_"
+    ]
