@@ -18,6 +18,7 @@ POINTS = {  # log10 D, log10 proliferation, radius
     "still, slow growth": ((-3.4, -5.7, 12), {}),
     "slow, small": ((-2.6, -5.3, 4), {}),
     "slow, crowded": ((-3.0, -5.0, 16), {}),
+    "middle, crowded": ((-1.9, -4.95, 13), {}),
     "middle": ((-1.7, -5.35, 10), {}),
     "middle, large": ((-1.0, -5.5, 17), {}),
     "brisk, crowded": ((-0.6, -4.9, 19), {}),

@@ -1,4 +1,7 @@
 import json
+import os
+import shutil
+import signal
 import subprocess
 import sys
 
@@ -6,7 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from banks import complaint, run, succeed
+from banks import complaint, finish, run, started, succeed
 
 import gliofit
 from gliofit.cli import main
@@ -92,3 +95,16 @@ def test_every_function_is_a_command(stage, monkeypatch, capsys):
     main()
     assert f"Usage: gliofit {stage.replace('_', ' ')}" in capsys.readouterr().out
     assert getattr(gliofit, stage).__doc__
+
+
+def test_slurms_warning_during_start_up_is_a_clean_stop(paper_config, tmp_path):
+    os.mkfifo(tmp_path / "slow.yaml")  # holds the command up before its job has started
+    with started(
+        "bank", "build", tmp_path / "slow.yaml", "--out", tmp_path / "bank.h5", "--workers", 1
+    ) as process:
+        with (tmp_path / "slow.yaml").open("w") as config:
+            process.send_signal(signal.SIGUSR1)
+            config.write(paper_config.read_text())
+            paper_copy = shutil.copy(paper_config, tmp_path / "copy.yaml")
+            paper_copy.replace(tmp_path / "slow.yaml")  # for its checksum
+        assert "SIGUSR1 arrived" in complaint(finish(process), 75)

@@ -41,7 +41,14 @@ def plain(tmp_path_factory):
 @pytest.fixture(scope="module")
 def shifted(tmp_path_factory):
     priors = {"mu": [-5, 5], "offset": [-2, 4]}
-    return bank_of(tmp_path_factory.mktemp("shifted") / "bank", "normal", priors, 10_000)
+    return bank_of(tmp_path_factory.mktemp("shifted") / "bank", "normal", priors, 50_000)
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """The classic methods need a small tolerance, which in two dimensions takes many draws."""
+    priors = {"mu": [-5, 5], "offset": [-2, 4]}
+    return bank_of(tmp_path_factory.mktemp("crowded") / "bank", "normal", priors, 600_000)
 
 
 def known_offset(folder, count):
@@ -63,21 +70,17 @@ def test_binomial_by_rejection(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("method", "accept", "readings", "within"),
-    [
-        ("rejection", 0.02, 1, 0.65),
-        ("regression", 0.1, 1, 0.45),
-        ("learned", 0.1, 1, 0.6),
-        ("learned", 0.1, 2, 0.45),
-    ],
+    ("method", "accept", "readings"),
+    [("rejection", 0.003, 1), ("regression", 0.005, 1), ("learned", 0.02, 1), ("learned", 0.02, 2)],
 )
-def test_known_setting(shifted, tmp_path, method, accept, readings, within):
+def test_known_setting(shifted, crowded, tmp_path, method, accept, readings):
     """Without the plate map, the offset's range would hide mu."""
+    bank = shifted if method == "learned" else crowded
     values = READINGS + OFFSET
     columns = {"first": values} if readings == 1 else {"first": values - 0.5, "second": values + 0.5}
     observed, plate_map = table_of(tmp_path / "observed.csv", **columns), known_offset(tmp_path, len(values))
-    gliofit.infer(shifted, observed, out=tmp_path / "fit", method=method, accept=accept, plate_map=plate_map)
-    assert_close(tmp_path / "fit", "mu", normal_posterior(READINGS, 1 / readings + OFFSET_SD**2), within)
+    gliofit.infer(bank, observed, out=tmp_path / "fit", method=method, accept=accept, plate_map=plate_map)
+    assert_close(tmp_path / "fit", "mu", normal_posterior(READINGS, 1 / readings + OFFSET_SD**2), 0.25)
 
 
 @pytest.mark.parametrize(("distance", "readings"), [("classic", 1), ("learned", 2)])

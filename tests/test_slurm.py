@@ -218,3 +218,26 @@ def test_the_scaling_run_ends_with_a_table(cluster):
     rows = [line.split() for line in log.splitlines()[-2:]]
     assert [(row[0], row[-1]) for row in rows] == [("1", "yes"), ("2", "yes")]
     assert not list(cluster.folder.glob("scaling.*"))
+
+
+def test_the_stages_after_the_bank_run_as_jobs(cluster):
+    folder = cluster.folder
+    for seed in (1, 2):
+        gliofit.bank_build(
+            folder / "well.yaml", out=folder / f"seed{seed}.h5", draws=600, seed=seed, workers=1
+        )
+    gliofit.simulate(folder / "well.yaml", out=folder / "cells.csv", runs=3)
+    stages = {
+        "infer": "seed1.h5 cells.csv --method regression --out infer",
+        "validate": "seed1.h5 --method rejection --samples 60 --out validate",
+        "compare": "seed1.h5 seed2.h5 --observed cells.csv --out compare",
+        "refine": "seed1.h5 cells.csv refine --sample 0 --distance classic --particles 20 --simulations 160",
+    }
+    jobs = [
+        cluster.submit("--ntasks=2", f"jobs/{name}.sbatch", *words.split()) for name, words in stages.items()
+    ]
+    for name, job in zip(stages, jobs, strict=True):
+        cluster.wait(job)
+        assert (folder / name / "report.html").exists()
+    gliofit.infer(folder / "seed1.h5", folder / "cells.csv", out=folder / "local", method="regression")
+    assert (folder / "infer/estimates.csv").read_text() == (folder / "local/estimates.csv").read_text()

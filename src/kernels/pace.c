@@ -11,6 +11,7 @@
 #define LEAP_MIXING_UM2 6e4  /* spreading x time, left for plain steps after the last leap */
 #define SKIP_ERROR 0.002     /* in the rate of division */
 #define SKIP_MIXING_UM2 3.5e4
+#define PRESSURE_MIXING 0.4 /* gaps between colonies close more slowly than pressure evens out */
 #define LONGEST_SKIP 16
 #define WEAKEST_PUSH 0.25 /* in radii */
 
@@ -83,14 +84,16 @@ static Pace skip(const Well *well, const Phase *phase, const Progress *now, doub
 {
     /* Contacts spread cells too, in proportion to the pressure that they exert. */
     const double contacts = now->contacts_per_cell / last_stride(now);
-    const double spreading = phase->diffusion + 2 * contacts * well->push_speed * well->radius;
+    const double by_pressure = 2 * contacts * well->push_speed * well->radius;
+    const double spreading = phase->diffusion + by_pressure;
+    const double mixing = phase->diffusion + PRESSURE_MIXING * by_pressure;
     /* A birth leaves a bump in the density. Each step skipped adds to the bumps not yet spread out,
      * which inhibit, and which show in the picture even where the cells are too small to inhibit. */
     const double turnover = phase->division * now->division_chance + phase->death;
     const double error_each = turnover * (inhibiting_area(well) + 100) / (2 * PI * spreading);
     double steps = least(1 + SKIP_ERROR / error_each, least(most_steps, LONGEST_SKIP));
-    steps = least(steps,
-                  now->steps_left * least(well->time_step * spreading / SKIP_MIXING_UM2, 1.0 / STRIDES_LEFT));
+    steps =
+        least(steps, now->steps_left * least(well->time_step * mixing / SKIP_MIXING_UM2, 1.0 / STRIDES_LEFT));
     return steps >= 2 ? (Pace){.steps = (uint32_t)steps, .moves = 1, .noise_steps = 1} : PLAIN_STEP;
 }
 

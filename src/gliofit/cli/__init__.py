@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from gliofit.cli.console import show_log
 from gliofit.errors import GliofitError
+from gliofit.parallel.stopping import held_warning
 from gliofit.parallel.world import is_lead, tasks_started
 
 # A command is imported only when it is run, so the list of commands needs its own words.
@@ -51,7 +52,7 @@ def main() -> None:
     if (tasks_started() or 1) > 1:
         os.environ.setdefault("OMP_NUM_THREADS", "1")
     try:
-        with show_log(logging.getLogger("gliofit")) if is_lead() else nullcontext():
+        with held_warning(), show_log(logging.getLogger("gliofit")) if is_lead() else nullcontext():
             _app()(exit_on_error=False, print_error=False)
     except (GliofitError, CycloptsError) as error:
         if is_lead():

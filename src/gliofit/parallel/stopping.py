@@ -33,6 +33,16 @@ def stopped(stop: StopRequest) -> GliofitError:
 
 
 @contextmanager
+def held_warning() -> Iterator[None]:
+    """Keep Slurm's SIGUSR1 waiting for on_signals. During slow imports it would kill the job."""
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+@contextmanager
 def on_signals(stop: Callable[[str], object]) -> Iterator[None]:
     """Call `stop` on SIGTERM, SIGUSR1 or Ctrl-C. A second Ctrl-C interrupts as usual."""
 
@@ -43,6 +53,7 @@ def on_signals(stop: Callable[[str], object]) -> Iterator[None]:
 
     in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set handlers
     earlier = {number: signal.signal(number, handle) for number in _SIGNALS if in_main_thread}
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, earlier)
     try:
         yield
     finally:
