@@ -11,6 +11,7 @@ BINS = 128
 CENTRES = (np.arange(BINS) + 0.5) / BINS
 UNIFORM_PRECISION = 12  # 1 / the variance of a uniform share
 
+_MOST_SAMPLES = 2000
 _BANDWIDTH = 0.2  # in the posterior's standard deviations
 # A few hundred samples say nothing of the far tails, and one sample's must not overrule all others'.
 _TAIL_WEIGHT, _TAIL_BANDWIDTH, _FLOOR = 0.01, 1.5, 1e-5
@@ -41,6 +42,7 @@ class Likelihoods(NamedTuple):
     @staticmethod
     def of(samples: Floats, sd: Floats, prior_density: Floats) -> "Likelihoods":
         """From posterior samples, the measurements' sd, and the prior's marginal densities at CENTRES."""
+        samples = samples[:, :: 1 + samples.shape[1] // _MOST_SAMPLES]
         centred = samples - samples.mean(axis=1, keepdims=True)
         identity = np.eye(samples.shape[2])
         covariance = centred.transpose(0, 2, 1) @ centred / samples.shape[1] + _LEAST_SD**2 * identity

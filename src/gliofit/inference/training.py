@@ -19,7 +19,6 @@ _WIDTHS = (128, 128, 128)
 _BATCH, _STEPS_PER_ROUND = 256, 500
 _EPOCHS, _FEWEST_ROUNDS, _MOST_ROUNDS = 50, 3, 120
 _LEARNING_RATE = 4e-3
-_DECAY_EPOCHS = 12  # weights forget over this many, which holds overfitting down at any size of bank
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.15, 4000
 _BASIC_SHARE = 0.2  # of examples that have only the basic summaries
 _MEASURED_SHARE = 0.7
@@ -88,7 +87,9 @@ def _compiled(keras: Any, inputs: int, parameters: int, draws: int, steps: int) 
     schedule = keras.optimizers.schedules.CosineDecay(
         0.0, steps - 100, warmup_target=_LEARNING_RATE, warmup_steps=100
     )
-    decay = _BATCH / (_LEARNING_RATE * _DECAY_EPOCHS * max(draws, 1000))
+    # Weights forget over this many epochs. Fewer underfit and more overfit, on banks of 2,000 to 100,000.
+    memory_epochs = min(12, 1250 / draws**0.5)
+    decay = _BATCH / (_LEARNING_RATE * memory_epochs * max(draws, 1000))
     optimizer = keras.optimizers.AdamW(schedule, weight_decay=decay, global_clipnorm=1.0)
     network.compile(optimizer, loss, steps_per_execution=50, jit_compile=False)
     return network

@@ -111,6 +111,9 @@ def draw_validation(
                     ylabel="coverage",
                     ylim=(min(0.7, rows["coverage"].min() - 0.02), 1),
                 )
+                ticks = sorted(set(rows[column]))
+                lower.set_xticks(ticks, [f"{tick:,.9g}" for tick in ticks])
+                lower.minorticks_off()
             _legend(figure)
 
 
