@@ -143,6 +143,15 @@ def test_cells_divide_at_the_inhibited_rate():
     assert births == pytest.approx(6000 * 50e-4 * sum(chances), rel=0.025)
 
 
+def test_daughters_are_found_by_later_events_of_their_step():
+    """Many births in one step, in many strips: every push must be as if they had all been there first."""
+    seeded, phase = scattered(3000, 0, 1000), Phase(1, 0, 0.008, 0.002)
+    still, pushed = (run(seeded, phase, push_um_per_s=push).positions_um for push in (0, 0.002))
+    assert len(still) > 3900
+    expected = reference.reflect(still + 0.1 * reference.pushes(still, 8), np.array([1000, 1000]))
+    np.testing.assert_allclose(pushed, expected, atol=0.01)
+
+
 def test_treatment_switches_every_rate():
     start = scattered(5000, 5000, 15_000)
     free = {"arena_um": (20_000, 20_000), "radius_um": 2, "fast_forward": True}

@@ -8,6 +8,7 @@
 #define WIDEST_BIN_SHIFT 12
 #define ROUNDING_UNITS 3
 #define MOST_STRIPS 1024
+#define BINS_PER_GROUP 16
 
 bool strips_create(Strips *strips, uint32_t most_cells)
 {
@@ -16,14 +17,16 @@ bool strips_create(Strips *strips, uint32_t most_cells)
         .x = calloc(entries, sizeof(int16_t)),
         .y = calloc(entries, sizeof(int16_t)),
         .bin_start = calloc(entries + 4 * MOST_STRIPS, sizeof(uint32_t)),
+        .latest = calloc(entries + 4 * MOST_STRIPS, sizeof(uint32_t)),
+        .earlier = calloc(entries, sizeof(uint32_t)),
         .bin = calloc(entries, sizeof(uint32_t)),
         .rank = calloc(entries, sizeof(uint32_t)),
         .packed = calloc(entries, sizeof(uint64_t)),
         .ghost_of = calloc(entries, sizeof(uint32_t)),
         .sorted = calloc(entries, sizeof(uint64_t)),
     };
-    return strips->x && strips->y && strips->bin_start && strips->bin && strips->rank && strips->packed &&
-           strips->ghost_of && strips->sorted;
+    return strips->x && strips->y && strips->bin_start && strips->latest && strips->earlier && strips->bin &&
+           strips->rank && strips->packed && strips->ghost_of && strips->sorted;
 }
 
 void strips_destroy(Strips *strips)
@@ -31,6 +34,8 @@ void strips_destroy(Strips *strips)
     free(strips->x);
     free(strips->y);
     free(strips->bin_start);
+    free(strips->latest);
+    free(strips->earlier);
     free(strips->bin);
     free(strips->rank);
     free(strips->packed);
@@ -90,6 +95,11 @@ static void unpack(const uint64_t *restrict packed, size_t count, int16_t *restr
     }
 }
 
+static uint32_t group_of(const Strips *strips, uint32_t strip, uint32_t bin)
+{
+    return strip * (strips->bins_per_strip / BINS_PER_GROUP + 1) + bin / BINS_PER_GROUP;
+}
+
 void strips_sort(Strips *strips, const Cells *cells, double reach_um)
 {
     if (cells->count != strips->cells || reach_um != strips->planned_reach_um)
@@ -115,6 +125,7 @@ void strips_sort(Strips *strips, const Cells *cells, double reach_um)
     }
     const size_t entries = count + ghosts;
 
+    memset(strips->latest, 0, group_of(strips, strips->strips, 0) * sizeof *strips->latest);
     memset(start, 0, (bins + 1) * sizeof *start);
 #pragma GCC unroll 4
     for (size_t entry = 0; entry < entries; entry++)
@@ -145,6 +156,17 @@ static uint32_t clamped_index(double units, double units_each, uint32_t count)
     return units < 0 ? 0 : (uint32_t)least(units / units_each, count - 1);
 }
 
+void strips_add_last(Strips *strips, const Cells *cells)
+{
+    const uint32_t cell = cells->count - 1;
+    const Spot at = cells->at[cell];
+    const uint32_t strip = clamped_index(coarse(at.y, strips->per_y), strips->strip_height, strips->strips);
+    uint32_t *latest =
+        &strips->latest[group_of(strips, strip, coarse(at.x, strips->per_x) >> strips->bin_shift)];
+    strips->earlier[cell] = *latest;
+    *latest = cell + 1;
+}
+
 uint32_t strips_around(const Strips *strips, const Cells *cells, Spot centre, double radius_um,
                        uint32_t *found)
 {
@@ -162,8 +184,9 @@ uint32_t strips_around(const Strips *strips, const Cells *cells, Spot centre, do
             found[count] = strips_cell(strips, entry);
             count += !(found[count] & GHOST);
         }
+        for (uint32_t group = group_of(strips, strip, left); group <= group_of(strips, strip, right); group++)
+            for (uint32_t link = strips->latest[group]; link; link = strips->earlier[link - 1])
+                found[count++] = link - 1;
     }
-    for (uint32_t cell = strips->cells; cell < cells->count; cell++)
-        found[count++] = cell;
     return count;
 }

@@ -22,6 +22,8 @@ typedef struct {
     uint32_t strips, strip_height, bins_per_strip, bin_shift;
     float per_x, per_y;
     uint32_t *bin_start;
+    /* Cells added since the sort, chained by group of bins. A link is a cell's number plus 1. */
+    uint32_t *latest, *earlier;
     uint32_t *bin, *rank, *ghost_of; /* scratch */
     uint64_t *packed;
     double planned_reach_um; /* what the layout was chosen for */
@@ -38,8 +40,10 @@ void strips_destroy(Strips *strips);
 /* Index the cells for contacts nearer than reach_um. */
 void strips_sort(Strips *strips, const Cells *cells, double reach_um);
 
-/* List, once each, a superset of the cells within radius_um of `centre`, cells added since the
- * sort included. Any radius will do. Returns how many. */
+/* Let strips_around find the last cell, which is new. */
+void strips_add_last(Strips *strips, const Cells *cells);
+
+/* List, once each, a superset of the cells within any radius of `centre`. Returns how many. */
 uint32_t strips_around(const Strips *strips, const Cells *cells, Spot centre, double radius_um,
                        uint32_t *found);
 

@@ -22,10 +22,10 @@ typedef struct {
     uint32_t *neighbours;
 } Culture;
 
-/* Births between two sorts are searched one by one: this balances that against sorting. */
+/* After this many births the dead are cleared away and the index is made anew. */
 static uint32_t most_unsorted(uint32_t cells)
 {
-    return 16 + (uint32_t)(2 * sqrt(cells));
+    return 16 + cells / 4;
 }
 
 /* Fill `neighbours` with the living cells within `radius` of one. */
@@ -86,6 +86,7 @@ static void divide(Culture *culture, uint32_t mother, double scatter)
     cells->at[daughter] = cells_offset(cells, cells->at[mother], radius * cos(angle) + scatter * noise.x,
                                        radius * sin(angle) + scatter * noise.y);
     cells->push[daughter] = (Spot){0, 0};
+    strips_add_last(&culture->strips, cells);
     count_contacts_of(culture, daughter, 1);
 }
 
