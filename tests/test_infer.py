@@ -1,5 +1,6 @@
 """Fitting wells, against a bank of 20,000 draws of the paper's config."""
 
+import filecmp
 import json
 import os
 import shutil
@@ -263,7 +264,7 @@ def test_an_empty_well_is_fitted_and_flagged(fit, tmp_path):
 def test_ranks_change_nothing(well_bank, held_out, tmp_path):
     _, wells, _ = held_out
     succeed("infer", well_bank, wells, "--out", tmp_path, ranks=3)
-    assert (tmp_path / "estimates.csv").read_text() == (wells.parent / "learned/estimates.csv").read_text()
+    assert filecmp.cmp(tmp_path / "estimates.csv", wells.parent / "learned/estimates.csv", shallow=False)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from gliofit.errors import GliofitError, StoppedError
 from gliofit.parallel.farm import MOST_RANKS_WITH_WORKING_MASTER
 from gliofit.parallel.stopping import StopRequest, on_signals
@@ -63,7 +65,8 @@ def run_job(
     world: World, job: Job, request: dict[str, Any], stop: StopRequest, tell: Callable[[str], object]
 ) -> Any:
     """An error on some ranks only would leave the others waiting for ever, so it ends them all."""
-    with on_signals(stop.make):
+    # With more threads BLAS rounds differently, and results would depend on how the job was started.
+    with on_signals(stop.make), threadpool_limits(1, "blas"):
         try:
             return job(world, stop, request)
         except BaseException as error:
