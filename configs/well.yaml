@@ -8,7 +8,7 @@ settings:
   duration_h: 96                     # from seeding to the picture
   field_um: [702, 702]               # the picture's width and height
   seeding_per_mm2: 120               # cells per well / the well's area
-  max_cells: 2000                    # a draw stops as overgrown here: about twice your fullest field, x 1.69
+  max_cells: 2000                    # a draw stops as overgrown here: about 3.5 times your fullest field
   death_per_h: 0
 
 priors:                              # each uniform between its two values
