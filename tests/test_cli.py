@@ -75,6 +75,12 @@ def test_a_mistake_gets_one_message(paper_config, tmp_path, options, message, st
     assert not list(tmp_path.iterdir())
 
 
+def test_ranks_started_here_record_the_users_command(paper_config, tmp_path):
+    cells = gliofit.simulate(paper_config, out=tmp_path / "cells.csv", set={"log10_proliferation": -6})
+    succeed("summarize", paper_config, cells, "--out", tmp_path / "summaries.csv", "--workers", 2)
+    assert json.loads((tmp_path / "summaries.csv.json").read_text())["command"].endswith("--workers 2")
+
+
 def test_init_keeps_a_users_changes(tmp_path):
     config = gliofit.init(tmp_path) / "configs/well.yaml"
     config.write_text("mine")

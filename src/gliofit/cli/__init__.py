@@ -53,7 +53,7 @@ def main() -> None:
         os.environ.setdefault("OMP_NUM_THREADS", "1")
     try:
         with held_warning(), show_log(logging.getLogger("gliofit")) if is_lead() else nullcontext():
-            _app()(exit_on_error=False, print_error=False)
+            _app()(sys.argv[1:], exit_on_error=False, print_error=False)
     except (GliofitError, CycloptsError) as error:
         if is_lead():
             print(f"gliofit: {error}", file=sys.stderr, flush=True)

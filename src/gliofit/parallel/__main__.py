@@ -33,6 +33,7 @@ def _main() -> None:
         world = given_world()
         assert world
         order = world.share(lambda: json.loads(Path(sys.argv[1]).read_text()))
+        sys.argv = order["argv"]  # outputs record the user's command, not this one
         stop = StopRequest(order["deadline"])
 
         def await_stop() -> None:

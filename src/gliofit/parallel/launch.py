@@ -89,7 +89,7 @@ def _launch(mpiexec: str, ranks: int, order: dict[str, Any]) -> Any:
     # Not through standard input: MPICH's mpiexec gives up on more than a pipe holds.
     with tempfile.TemporaryDirectory(prefix="gliofit-") as folder:
         path = Path(folder, "order.json")
-        path.write_text(json.dumps(order))
+        path.write_text(json.dumps(order | {"argv": sys.argv}))
         return _run([mpiexec, "-n", str(ranks), sys.executable, "-P", "-m", "gliofit.parallel", str(path)])
 
 
