@@ -96,22 +96,27 @@ def whole_folder(path: Path, record: Record | None = None) -> Iterator[Path]:
             yield draft
             if record:
                 write_record(record | {"outputs": _files_in(draft)}, draft / FOLDER_RECORD)
-            if not existed:
+            if existed:
+                _move_files(draft, path, record)
+            else:
                 draft.rename(path)
-                return
-            names, inputs = _files_in(draft), list(map(Path, record["inputs"])) if record else []
-            for name in names:
-                _refuse_input(path / name, inputs)
-            for name in set(_own_record(path / FOLDER_RECORD).get("outputs", []) if record else []) - set(
-                names
-            ):
-                if (path / name).resolve().is_relative_to(path.resolve()):
-                    (path / name).unlink(missing_ok=True)
-            for name in names:
-                (path / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft / name).replace(path / name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def _move_files(draft: Path, folder: Path, record: Record | None) -> None:
+    names = _files_in(draft)
+    if record:
+        inputs = list(map(Path, record["inputs"]))
+        for name in names:
+            _refuse_input(folder / name, inputs)
+        outdated = set(_own_record(folder / FOLDER_RECORD).get("outputs", [])) - set(names)
+        for name in outdated:
+            if (folder / name).resolve().is_relative_to(folder.resolve()):
+                (folder / name).unlink(missing_ok=True)
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (draft / name).replace(folder / name)
 
 
 def _files_in(folder: Path) -> list[str]:

@@ -75,3 +75,9 @@ def checksums(rows: Rows, draws: range) -> NDArray[np.uint32]:
     packed = np.hstack([column.reshape(len(draws), -1).view(np.uint8) for column in columns])
     records = packed.view(f"V{packed.shape[1]}").ravel().tolist()
     return np.fromiter(map(zlib.crc32, records), "<u4", len(draws))
+
+
+def spans_where(is_wanted: NDArray[np.bool_], first: int = 0) -> list[range]:
+    """The runs of wanted rows, numbered from `first`."""
+    edges = first + np.flatnonzero(np.diff(is_wanted, prepend=False, append=False))
+    return [range(*ends) for ends in edges.reshape(-1, 2).tolist()]

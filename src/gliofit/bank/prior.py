@@ -38,14 +38,15 @@ class Prior:
     ) -> tuple[NDArray[np.float64], NDArray[np.uint64]]:
         """A row of parameters and a seed for each draw."""
         parameters = np.empty((len(draws), len(self.names)))
-        seeds, wanted = self._words(draws, stream, 0)[:, 0], np.ones(len(draws), bool)
+        first_words, wanted = self._words(draws, stream, 0), np.ones(len(draws), bool)
         for attempt in range(_MOST_ATTEMPTS):
-            uniform = (self._words(draws, stream, attempt)[wanted, 1:] >> 11) * 2.0**-53
+            words = self._words(draws, stream, attempt) if attempt else first_words
+            uniform = (words[wanted, 1:] >> 11) * 2.0**-53
             values = self.low + uniform * (self.high + self.is_whole - self.low)
             parameters[wanted] = np.where(self.is_whole, np.floor(values), values)
             wanted = ~self.contains(parameters)
             if not wanted.any():
-                return parameters, seeds
+                return parameters, first_words[:, 0]
         raise GliofitError("The model's joint constraints leave next to nothing of the priors.")
 
     def contains(self, parameters: Floats) -> NDArray[np.bool_]:

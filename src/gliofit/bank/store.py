@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gliofit.bank.config import Config, parse_config
-from gliofit.bank.layout import FORMAT, FORMAT_VERSION, OK, PENDING, Header, Rows, checksums
+from gliofit.bank.layout import FORMAT, FORMAT_VERSION, OK, PENDING, Header, Rows, checksums, spans_where
 from gliofit.bank.writers import file_writer
 from gliofit.errors import GliofitError
 from gliofit.outputs import whole_file
@@ -122,9 +122,9 @@ class Bank:
             counts += np.bincount(rows["status"] * sound, minlength=256)
             damaged += int(np.count_nonzero(rows["status"][~sound]))
             digest.update(rows["checksum"][sound].tobytes())
-            edges = draws.start + np.flatnonzero(np.diff(~sound, prepend=False, append=False))
-            for start, stop in edges.reshape(-1, 2).tolist():
-                to_do.append(range(to_do.pop().start if to_do and to_do[-1].stop == start else start, stop))
+            for span in spans_where(~sound, draws.start):
+                goes_on = to_do and to_do[-1].stop == span.start
+                to_do.append(range(to_do.pop().start, span.stop) if goes_on else span)
         statuses = dict(zip(self.header.status_names, counts.tolist(), strict=False))
         return Survey(statuses, damaged, to_do, digest.hexdigest())
 

@@ -20,7 +20,6 @@ _PERIOD, _TRAINING, _HELD_OUT, _VOTING = 10, (0, 1, 2), (3,), (4, 5, 6, 7, 8, 9)
 _TRAINING_END, _HELD_OUT_END = 50_000, 30_000  # those parts come from so many of a bank's first draws
 _NEAR_SHARE, _FEWEST_NEAR, _MOST_NEAR = 0.04, 25, 500  # of the smallest bank
 _PAIRS_AT_ONCE = 1 << 21
-_MOST_SPREADS = 6
 
 
 class Part(NamedTuple):
@@ -89,7 +88,7 @@ class Chooser:
         return rates / rates.sum(axis=1, keepdims=True)
 
     def _inputs(self, summaries: Singles) -> Floats:
-        return np.clip(self.scaling(summaries)[:, self.columns], -_MOST_SPREADS, _MOST_SPREADS).astype(float)
+        return self.scaling.clipped(summaries)[:, self.columns].astype(float)
 
     def _scores(self, summaries: Singles) -> Singles:
         logs = np.log(self.classifier.predict_proba(self._inputs(summaries)) + 1e-12)

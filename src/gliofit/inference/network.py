@@ -15,7 +15,6 @@ from gliofit.outputs import Record, whole_file
 FORMAT, FORMAT_VERSION = "gliofit network", 1
 SD_RANGE = (2.0**-8, 0.5)  # of the measurements that it is trained on
 _ROOT_12 = np.float32(np.sqrt(12))  # gives a uniform share a spread of 1
-_MOST_SPREADS = 6
 _AT_ONCE = 2048  # rows whose layers stay in cache
 
 
@@ -31,7 +30,7 @@ class Inputs:
         self, summaries: Singles, complete: NDArray[np.bool_] | bool, measured: Floats, sd: Floats
     ) -> Singles:
         complete = np.broadcast_to(complete, len(summaries))[:, None]
-        scaled = np.clip(self.scaling(summaries), -_MOST_SPREADS, _MOST_SPREADS)
+        scaled = self.scaling.clipped(summaries)
         sd = np.broadcast_to(sd, measured.shape)[:, self.measurable]
         known = sd <= SD_RANGE[1]
         # Shrunk as a normal prior would, so that a vague measurement fades into none.

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Singles = NDArray[np.float32]
 
 _KNEE = 0.5  # of a summary's typical size: linear below, logarithmic above
+_MOST_SPREADS = 6
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Scaling:
 
     def __call__(self, summaries: Singles) -> Singles:
         return (_signed_log(summaries, self.knee) - self.mean) * self.inverse_spread
+
+    def clipped(self, summaries: Singles) -> Singles:
+        """For a network, which one wild input would throw off."""
+        return np.clip(self(summaries), -_MOST_SPREADS, _MOST_SPREADS)
 
 
 def inverse_spread(columns: Singles) -> Singles:

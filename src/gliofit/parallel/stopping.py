@@ -27,6 +27,12 @@ class StopRequest:
         return self._reason
 
 
+def deadline_after(max_minutes: float | None) -> float | None:
+    if max_minutes is not None and not max_minutes > 0:
+        raise GliofitError(f"--max-minutes must be positive, not {max_minutes:g}.")
+    return time.time() + 60 * max_minutes if max_minutes else None
+
+
 def stopped(stop: StopRequest) -> GliofitError:
     """For work that can't be resumed."""
     return GliofitError(f"Stopped with nothing written, as {stop.reason}.")

@@ -1,5 +1,4 @@
 import re
-import time
 from pathlib import Path
 
 from gliofit.bank.build import build
@@ -7,6 +6,7 @@ from gliofit.bank.config import read_config
 from gliofit.errors import GliofitError
 from gliofit.outputs import check_free, provenance
 from gliofit.parallel.launch import on_lead, on_ranks
+from gliofit.parallel.stopping import deadline_after
 
 
 def bank_build(
@@ -31,9 +31,7 @@ def bank_build(
         shard: I/N builds one of N equal parts, for `bank merge`. I runs from 0 to N - 1, or from 1 to N.
         max_minutes: Stop cleanly after this long, with exit status 75.
     """
-    if max_minutes is not None and not max_minutes > 0:
-        raise GliofitError(f"--max-minutes must be positive, not {max_minutes:g}.")
-    deadline = time.time() + 60 * max_minutes if max_minutes else None
+    deadline = deadline_after(max_minutes)
     # Extending replaces the file, which must not turn a link to scratch space into a copy.
     path = Path(out).resolve() if Path(out).is_symlink() else Path(out)
     on_ranks(build, _request(Path(config), path, draws, seed, shard), workers, deadline)

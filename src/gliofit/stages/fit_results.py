@@ -25,6 +25,8 @@ from gliofit.tables.text import write_table
 
 POSTERIORS_FORMAT_VERSION = 1
 
+log = logging.getLogger("gliofit")
+
 
 def write_results(
     out: Path,
@@ -36,6 +38,8 @@ def write_results(
     record: Record,
     draw_more: Callable[[Page], None] = lambda page: None,
 ) -> None:
+    for note in reference.notes:
+        log.warning(note)
     fields = np.bincount(design.well_of)
     first_fields = np.unique(design.well_of, return_index=True)[1]
     if fields.max() > 1:
@@ -75,10 +79,10 @@ def write_results(
         page.write()
     for flag, raised in flags.items():
         meaning = reference.model.flag_meanings.get(flag, "")
-        logging.getLogger("gliofit").warning(f"Samples flagged {flag}: {raised.sum():,}. {meaning}")
+        log.warning(f"Samples flagged {flag}: {raised.sum():,}. {meaning}")
     misfits = int(is_misfit.sum())
     doubt = f", of which the bank can't explain {misfits:,}" if misfits else ""
-    logging.getLogger("gliofit").info(f"Samples fitted: {len(fits):,}{doubt}. See {out / 'report.html'}")
+    log.info(f"Samples fitted: {len(fits):,}{doubt}. See {out / 'report.html'}")
 
 
 def _conditions(

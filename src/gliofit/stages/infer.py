@@ -1,4 +1,3 @@
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +84,6 @@ def _job(world: World, stop: StopRequest, request: dict[str, Any]) -> None:
             from gliofit.stages.fit_results import write_results  # only one rank needs matplotlib
 
             assert fits
-            for note in reference.notes:
-                logging.getLogger("gliofit").warning(note)
             record = provenance("infer", options, [*files, *filter(None, [plate_map])]) | bank_record(bank)
             write_results(Path(request["out"]), reference, observed, design, *fits, record)
 

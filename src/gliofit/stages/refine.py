@@ -1,6 +1,5 @@
 import hashlib
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -22,7 +21,7 @@ from gliofit.outputs import Record, check_free, provenance
 from gliofit.parallel.farm import Work, farm
 from gliofit.parallel.launch import on_lead, on_ranks
 from gliofit.parallel.progress import Progress
-from gliofit.parallel.stopping import StopRequest
+from gliofit.parallel.stopping import StopRequest, deadline_after
 from gliofit.parallel.world import World
 from gliofit.stages.design import Design, read_design
 from gliofit.stages.infer import bank_record
@@ -78,10 +77,10 @@ def refine(
         ),
         (distance in ("learned", "classic"), "--distance must be learned or classic", distance),
         (seed is None or seed >= 0, "--seed must be 0 or more", seed),
-        (max_minutes is None or max_minutes > 0, "--max-minutes must be positive", max_minutes),
     ]:
         if not is_right:
             raise GliofitError(f"{rule}, not {value}.")
+    deadline = deadline_after(max_minutes)
     files = list_files([observed], plate_map)
     on_lead(check_free)(Path(out), overwrite or Path(out, STATE).is_dir(), folder=True)
     options = {
@@ -96,7 +95,7 @@ def refine(
         "pixel_size_um": pixel_size_um,
     }
     request = {"files": list(map(str, files)), "out": str(out), "overwrite": overwrite, "options": options}
-    on_ranks(_job, request, workers, time.time() + 60 * max_minutes if max_minutes else None)
+    on_ranks(_job, request, workers, deadline)
     return on_lead(read_back)(Path(out) / "estimates.csv", ["sample", "flags"])
 
 
@@ -201,8 +200,6 @@ class _Lead:
 
         reference = population.reference
         fit_p = FitTest(reference).p_values(design.evidence)
-        for note in reference.notes:
-            log.warning(note)
         if population.has_stalled:
             log.info("The tolerance no longer falls, so no more simulations are run.")
         fits = population.posterior()

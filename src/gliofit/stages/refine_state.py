@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from gliofit.bank.layout import checksums
+from gliofit.bank.layout import checksums, spans_where
 from gliofit.bank.lock import locked
 from gliofit.errors import GliofitError, explained
 from gliofit.inference.scaling import Singles
@@ -75,8 +75,7 @@ class Journal:
             rows = np.frombuffer(self.path.read_bytes().ljust(count * self.row.itemsize), self.row, count)
         summaries = rows["summaries"].copy()
         missing = rows["checksum"] != self._checksums(range(count), summaries)
-        edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))
-        return summaries, [range(*ends) for ends in edges.reshape(-1, 2).tolist()]
+        return summaries, spans_where(missing)
 
     def _checksums(self, block: range, summaries: Singles) -> NDArray[np.uint32]:
         return checksums({"points": self.plan.points[block], "summaries": summaries}, block)
